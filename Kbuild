@@ -1,0 +1,54 @@
+# SPDX-License-Identifier: GPL-2.0
+#
+# One module of three crates: generated bindings, the safe abstractions over
+# them, and the driver. Each crate sees only the one below it.
+
+obj-m := ferrule.o
+
+areas := core verbs memory net
+shims := $(areas:%=rust/bindings/%.o)
+crates := rust/bindings/lib.o rust/rdma/lib.o rust/ferrule/lib.o
+ferrule-y := $(shims) $(crates)
+
+ccflags-y := -I$(src)/rust/bindings
+$(foreach o,$(shims),$(eval CFLAGS_$(o) += -Wno-missing-prototypes -Wno-missing-declarations))
+
+bindings-meta := $(obj)/rust/bindings/librdma_bindings.rmeta
+rdma-meta := $(obj)/rust/rdma/librdma.rmeta
+generated := rust/bindings/generated.rs
+
+RUSTFLAGS_rust/bindings/lib.o := --crate-name rdma_bindings --emit=metadata=$(bindings-meta)
+RUSTFLAGS_rust/rdma/lib.o := --crate-name rdma --emit=metadata=$(rdma-meta) \
+	--extern bindings=$(bindings-meta)
+RUSTFLAGS_rust/ferrule/lib.o := --crate-name ferrule --extern rdma=$(rdma-meta) \
+	-L $(obj)/rust/bindings
+
+export RDMA_BINDINGS := $(abspath $(obj)/$(generated))
+
+$(obj)/rust/bindings/lib.o: $(obj)/$(generated)
+$(obj)/rust/rdma/lib.o: $(obj)/rust/bindings/lib.o
+$(obj)/rust/ferrule/lib.o: $(obj)/rust/rdma/lib.o
+
+targets += $(generated)
+clean-files += rust/bindings/*.rmeta rust/rdma/*.rmeta
+
+# libclang does not know GCC's tuning flags, so it gets just those that decide
+# what the headers declare and how structures are laid out.
+bindgen-c-flags = -Wp,-MMD,$(depfile) $(NOSTDINC_FLAGS) $(LINUXINCLUDE) $(ccflags-y) \
+	-include $(srctree)/include/linux/compiler_types.h \
+	$(filter -D% -std=% -fshort-wchar -funsigned-char,$(c_flags)) \
+	-fms-extensions -fno-builtin -w -D__BINDGEN__ -DMODULE
+
+bindgen-lists := $(src)/rust/bindings/shared.list $(areas:%=$(src)/rust/bindings/%.list)
+
+quiet_cmd_rdma_bindgen = BINDGEN $@
+      cmd_rdma_bindgen = \
+	$(BINDGEN) $< $(shell grep -Ehv '^(\#|$$)' $(bindgen-lists)) --rust-target 1.85 \
+		--use-core --with-derive-default --ctypes-prefix ffi --no-layout-tests \
+		--no-debug '.*' --no-doc-comments --no-prepend-enum-name \
+		--default-non-copy-union-style manually_drop -o $@ -- $(bindgen-c-flags); \
+	sed -Ei -e 's/pub fn rdma_helper_(\w+)/\#[link_name = "rdma_helper_\1"] pub fn \1/' \
+		-e 's/pub const RDMA_CONST_/pub const /' $@
+
+$(obj)/$(generated): $(src)/rust/bindings/bindings.h FORCE
+	$(call if_changed_dep,rdma_bindgen)

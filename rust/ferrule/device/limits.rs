@@ -1,0 +1,42 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What one link offers at most. `ibv_devinfo -v` shows these, and one more is refused.
+
+/// Bytes in one SGE, and so in one DMA segment. `max_seg_size` can lower it.
+pub(crate) const MAX_SEGMENT: u32 = 1 << 31;
+/// Bytes in one message (IBA 9.3.3.3).
+pub(crate) const MAX_MESSAGE: u32 = 1 << 31;
+/// Bytes that one hold on memory covers, which bounds how long an invalidation waits.
+pub(crate) const MAX_HOLD: u32 = 256 << 10;
+/// SGEs in one work request.
+pub(crate) const MAX_SGE: u32 = 32;
+/// Bytes of inline data in one work request.
+pub(crate) const MAX_INLINE: u32 = 512;
+/// Work requests in one queue.
+pub(crate) const MAX_WR: u32 = (1 << 15) - 1;
+/// Entries in one completion queue.
+pub(crate) const MAX_CQE: u32 = (1 << 20) - 1;
+/// READ and atomic requests in flight on one queue pair, in each direction.
+pub(crate) const MAX_RD_ATOMIC: u8 = 128;
+/// Queue pairs, besides QP1.
+pub(crate) const MAX_QP: u32 = 1 << 14;
+/// Completion queues.
+pub(crate) const MAX_CQ: u32 = 1 << 15;
+/// Shared receive queues.
+pub(crate) const MAX_SRQ: u32 = 1 << 12;
+/// Protection domains.
+pub(crate) const MAX_PD: u32 = 1 << 15;
+/// Address handles of processes.
+pub(crate) const MAX_AH: u32 = 1 << 16;
+/// Memory regions.
+pub(crate) const MAX_MR: u32 = 1 << 18;
+/// Memory windows.
+pub(crate) const MAX_MW: u32 = 1 << 16;
+/// Pages in one fast registration.
+pub(crate) const MAX_FAST_REG_PAGES: u32 = 512;
+/// Multicast groups.
+pub(crate) const MAX_MCAST_GROUPS: u32 = 256;
+/// Queue pairs in one multicast group.
+pub(crate) const MAX_MCAST_MEMBERS: u32 = 64;
+/// Entries in the port's GID table.
+pub(crate) const MAX_GIDS: u32 = 256;

@@ -1,0 +1,22 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The adapter.
+
+pub(crate) mod counters;
+pub(crate) mod limits;
+
+use crate::ids::PdId;
+
+/// One link.
+pub(crate) struct Adapter {
+    // MEMORY: add `pub(crate) memory: Arc<Memory>` here.
+}
+
+/// A protection domain.
+pub(crate) struct Domain {
+    pub(crate) id: PdId,
+}
+
+impl rdma::verbs::Provider for Adapter {
+    type Pd = Domain;
+}

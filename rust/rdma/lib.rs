@@ -1,0 +1,26 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Safe abstractions for writing an RDMA driver in Rust.
+//!
+//! The kernel crate has no bindings to the RDMA core, HMM, MMU notifiers, dma-buf or socket
+//! buffers. This crate wraps them, and fills the kernel crate's gaps in locking and deferred work.
+//! It knows nothing of any one driver, and all of a driver's `unsafe` code is here.
+//!
+//! As in the kernel crate, whether a function may sleep is stated in its documentation and checked
+//! by `CONFIG_DEBUG_ATOMIC_SLEEP`, not by the type system.
+
+pub mod inject;
+pub mod mem;
+pub mod net;
+pub mod param;
+pub mod percpu;
+pub mod rcu;
+mod span;
+pub mod sync;
+pub mod verbs;
+pub mod work;
+
+pub use span::Span;
+
+#[allow(dead_code)]
+const __LOG_PREFIX: &[u8] = b"rdma\0";

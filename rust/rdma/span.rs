@@ -1,0 +1,134 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Memory that someone else may be changing.
+
+use core::{marker::PhantomData, ptr};
+use kernel::sync::atomic::{Atomic, Full, Release};
+
+/// A run of mapped memory that a process, a device or another CPU may use at the same time.
+///
+/// No Rust reference to such memory may exist. Like a DMA engine, a span only copies bytes in and
+/// out and works on aligned words, so a race yields mixed bytes and nothing worse.
+///
+/// # Invariants
+///
+/// `len` bytes at `ptr` stay mapped and writable for `'a`, and the kernel relies on none of their
+/// values.
+#[derive(Clone, Copy)]
+pub struct Span<'a> {
+    ptr: *mut u8,
+    len: usize,
+    memory: PhantomData<&'a ()>,
+}
+
+impl<'a> Span<'a> {
+    /// # Safety
+    ///
+    /// The arguments meet the type's invariants.
+    #[inline]
+    pub(crate) unsafe fn new(ptr: *mut u8, len: usize) -> Self {
+        Self {
+            ptr,
+            len,
+            memory: PhantomData,
+        }
+    }
+
+    /// The first byte, valid for [`Span::len`] bytes.
+    #[inline]
+    pub(crate) fn as_ptr(&self) -> *mut u8 {
+        self.ptr
+    }
+
+    /// The length in bytes.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether the length is zero.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// The first `len` bytes, or all if there are fewer.
+    #[inline]
+    pub fn take(self, len: usize) -> Self {
+        Self {
+            len: self.len.min(len),
+            ..self
+        }
+    }
+
+    /// What follows the first `len` bytes, which may be nothing.
+    #[inline]
+    pub fn skip(self, len: usize) -> Self {
+        let len = self.len.min(len);
+        // INVARIANT: This is a part of `self`.
+        Self {
+            ptr: self.ptr.wrapping_add(len),
+            len: self.len - len,
+            ..self
+        }
+    }
+
+    /// Copies as many bytes as both have into `to`, and returns that count.
+    #[inline]
+    pub fn read(&self, to: &mut [u8]) -> usize {
+        let len = self.len.min(to.len());
+        // SAFETY: Both are valid for `len` bytes, and no reference points into a span.
+        unsafe { ptr::copy_nonoverlapping(self.ptr, to.as_mut_ptr(), len) };
+        len
+    }
+
+    /// Copies as many bytes as both have from `from`, and returns that count.
+    #[inline]
+    pub fn write(&self, from: &[u8]) -> usize {
+        let len = self.len.min(from.len());
+        // SAFETY: Both are valid for `len` bytes, and no reference points into a span.
+        unsafe { ptr::copy_nonoverlapping(from.as_ptr(), self.ptr, len) };
+        len
+    }
+
+    /// Copies as many bytes as both have from `from`, which may overlap, and returns that count.
+    #[inline]
+    pub fn copy_from(&self, from: &Span<'_>) -> usize {
+        let len = self.len.min(from.len);
+        if self.ptr.addr().abs_diff(from.ptr.addr()) >= len {
+            // SAFETY: Both are valid for `len` bytes and lie at least that far apart.
+            unsafe { ptr::copy_nonoverlapping(from.ptr, self.ptr, len) };
+        } else {
+            // SAFETY: Both are valid for `len` bytes.
+            unsafe { ptr::copy(from.ptr, self.ptr, len) };
+        }
+        len
+    }
+
+    /// The first eight bytes as one word, if there are that many and they are aligned.
+    #[inline]
+    fn word(&self) -> Option<&'a Atomic<u64>> {
+        let word = self.ptr.cast::<u64>();
+        // SAFETY: The word is aligned and valid for `'a`. The kernel's memory model lets plain
+        // accesses by others race with atomic ones.
+        (self.len >= 8 && word.is_aligned()).then(|| unsafe { Atomic::from_ptr(word) })
+    }
+
+    /// Replaces the first word by `swap` if it is `compare`, and returns what it was.
+    ///
+    /// This and the other word operations return `None` for a short or misaligned span.
+    pub fn compare_swap(&self, compare: u64, swap: u64) -> Option<u64> {
+        let (Ok(old) | Err(old)) = self.word()?.cmpxchg(compare, swap, Full);
+        Some(old)
+    }
+
+    /// Adds to the first word, wrapping, and returns what it was.
+    pub fn fetch_add(&self, add: u64) -> Option<u64> {
+        Some(self.word()?.fetch_add(add, Full))
+    }
+
+    /// Stores the first word in one piece, after all earlier writes.
+    pub fn store(&self, value: u64) -> Option<()> {
+        self.word().map(|word| word.store(value, Release))
+    }
+}

@@ -1,0 +1,180 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Spinlocks that are shared with softirq or interrupt context.
+//!
+//! C header: [`include/linux/spinlock.h`](srctree/include/linux/spinlock.h)
+
+use core::mem::ManuallyDrop;
+use kernel::{
+    prelude::*,
+    sync::{
+        lock::{spinlock::SpinLockBackend, Backend, Guard, Lock},
+        SpinLock, SpinLockGuard,
+    },
+    types::NotThreadSafe,
+};
+
+/// Proof that bottom halves are off on this CPU.
+///
+/// While it lives, the task neither sleeps nor migrates, no softirq runs on its CPU, and no RCU
+/// grace period that began later can end.
+///
+/// # Invariants
+///
+/// Bottom halves are disabled on the current CPU.
+pub struct Bh(NotThreadSafe);
+
+impl Bh {
+    /// Turns bottom halves off until the result is dropped. Interrupts must be on.
+    #[inline]
+    pub fn disable() -> Self {
+        // SAFETY: Calls nest, and `drop` undoes this one on the same CPU.
+        unsafe { bindings::local_bh_disable() };
+        // INVARIANT: They were just disabled.
+        Self(NotThreadSafe)
+    }
+
+    /// Like [`Bh::disable`], for callers that may have interrupts off; they get `None`.
+    #[inline]
+    pub fn try_disable() -> Option<Self> {
+        // SAFETY: This only reads the state of the current CPU.
+        unsafe { bindings::may_enable_bh() }.then(Self::disable)
+    }
+
+    /// Makes the proof for a callback that the kernel runs with bottom halves off.
+    ///
+    /// # Safety
+    ///
+    /// Bottom halves stay off for as long as the result lives, and it is never dropped.
+    #[inline]
+    pub unsafe fn assume() -> ManuallyDrop<Self> {
+        // INVARIANT: The caller guarantees it.
+        ManuallyDrop::new(Self(NotThreadSafe))
+    }
+}
+
+impl Drop for Bh {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: Only `disable` makes values that are dropped.
+        unsafe { bindings::local_bh_enable() };
+    }
+}
+
+/// Lets other tasks run if they are waiting. May sleep.
+#[inline]
+pub fn cond_resched() {
+    // SAFETY: It has no preconditions beyond a context that may sleep.
+    unsafe { bindings::cond_resched() };
+}
+
+/// A spinlock that softirqs take too, so that every holder has bottom halves off.
+///
+/// Asking for a [`Bh`] lets a caller turn them off once for several locks.
+#[pin_data]
+pub struct SpinLockBh<T> {
+    #[pin]
+    inner: SpinLock<T>,
+}
+
+/// Creates a [`SpinLockBh`] initialiser with a lock class of its own.
+#[macro_export]
+macro_rules! new_spinlock_bh {
+    ($inner:expr $(, $name:literal)? $(,)?) => {
+        $crate::sync::SpinLockBh::new(::kernel::new_spinlock!($inner $(, $name)?))
+    };
+}
+pub use new_spinlock_bh;
+
+impl<T> SpinLockBh<T> {
+    /// Wraps a plain spinlock. Use [`new_spinlock_bh!`].
+    pub fn new(inner: impl PinInit<SpinLock<T>>) -> impl PinInit<Self> {
+        pin_init!(Self { inner <- inner })
+    }
+
+    /// Takes the lock.
+    #[inline]
+    pub fn lock<'a>(&'a self, _: &'a Bh) -> SpinLockGuard<'a, T> {
+        self.inner.lock()
+    }
+
+    /// Takes the lock if it is free.
+    #[inline]
+    pub fn try_lock<'a>(&'a self, _: &'a Bh) -> Option<SpinLockGuard<'a, T>> {
+        self.inner.try_lock()
+    }
+
+    /// Turns bottom halves off and runs `f` under the lock.
+    #[inline]
+    pub fn with<R>(&self, f: impl FnOnce(&mut T) -> R) -> R
+    where
+        T: Unpin,
+    {
+        let bh = Bh::disable();
+        let mut guard = self.lock(&bh);
+        f(&mut guard)
+    }
+}
+
+/// A spinlock that may be taken in any context: it turns interrupts off while it is held.
+///
+/// Guards of different such locks must be dropped in the reverse of the order they were taken in.
+pub type SpinLockIrq<T> = Lock<T, IrqBackend>;
+
+/// The guard of a [`SpinLockIrq`].
+pub type SpinLockIrqGuard<'a, T> = Guard<'a, T, IrqBackend>;
+
+/// Creates a [`SpinLockIrq`] initialiser with a lock class of its own.
+#[macro_export]
+macro_rules! new_spinlock_irq {
+    ($inner:expr $(, $name:literal)? $(,)?) => {
+        $crate::sync::SpinLockIrq::new(
+            $inner, ::kernel::optional_name!($($name)?), ::kernel::static_lock_class!())
+    };
+}
+pub use new_spinlock_irq;
+
+/// The [`Backend`] of [`SpinLockIrq`].
+pub struct IrqBackend;
+
+// SAFETY: A `spinlock_t` has one holder at a time, and the default `relock` calls `lock`.
+unsafe impl Backend for IrqBackend {
+    type State = bindings::spinlock_t;
+    type GuardState = c_ulong;
+
+    unsafe fn init(
+        ptr: *mut Self::State,
+        name: *const c_char,
+        key: *mut kernel::bindings::lock_class_key,
+    ) {
+        // SAFETY: The state is the same, and so are the requirements.
+        unsafe { SpinLockBackend::init(ptr, name, key) }
+    }
+
+    #[inline]
+    unsafe fn lock(ptr: *mut Self::State) -> c_ulong {
+        // SAFETY: The caller passes an initialised lock.
+        unsafe { bindings::spin_lock_irqsave(ptr) }
+    }
+
+    #[inline]
+    unsafe fn try_lock(ptr: *mut Self::State) -> Option<c_ulong> {
+        let mut flags = 0;
+        // SAFETY: The caller passes an initialised lock, and `flags` is writable.
+        unsafe { bindings::spin_trylock_irqsave(ptr, &mut flags) }.then_some(flags)
+    }
+
+    #[inline]
+    unsafe fn unlock(ptr: *mut Self::State, flags: &c_ulong) {
+        // SAFETY: The caller holds the lock, and taking it gave `flags`.
+        unsafe { bindings::spin_unlock_irqrestore(ptr, *flags) }
+    }
+
+    #[inline]
+    unsafe fn assert_is_held(ptr: *mut Self::State) {
+        if cfg!(CONFIG_LOCKDEP) {
+            // SAFETY: The state is the same, and so are the requirements.
+            unsafe { SpinLockBackend::assert_is_held(ptr) }
+        }
+    }
+}

@@ -1,0 +1,210 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Workqueues of a driver's own, and work that can be timed and stopped.
+//!
+//! C header: [`include/linux/workqueue.h`](srctree/include/linux/workqueue.h)
+
+use core::{
+    ops::Deref,
+    ptr::{null_mut, NonNull},
+};
+use kernel::{
+    container_of,
+    prelude::*,
+    sync::{
+        atomic::{Acquire, Atomic, Full, Relaxed},
+        Arc, LockClassKey,
+    },
+    types::Opaque,
+    workqueue::Queue,
+};
+
+/// Nanoseconds of the monotonic clock.
+#[inline]
+pub fn now() -> u64 {
+    // SAFETY: It may be called in any context but NMI.
+    unsafe { bindings::ktime_get() as u64 }
+}
+
+/// An unbound workqueue. It takes the kernel crate's work items as well as [`Work`].
+///
+/// Dropping it waits for everything on it, and so sleeps.
+///
+/// # Invariants
+///
+/// The pointer is a live workqueue that this value owns.
+pub struct WorkQueue(NonNull<bindings::workqueue_struct>);
+
+// SAFETY: A workqueue may be used and destroyed from any thread.
+unsafe impl Send for WorkQueue {}
+// SAFETY: As above.
+unsafe impl Sync for WorkQueue {}
+
+impl WorkQueue {
+    /// Creates a queue that runs up to `max_active` items at once; 0 is the kernel's default.
+    ///
+    /// With `reclaim`, it makes progress when no memory can be had, as storage traffic needs.
+    pub fn new(name: &CStr, reclaim: bool, max_active: u16) -> Result<Self> {
+        // SAFETY: `name` is a C string, which the call copies.
+        let queue = unsafe {
+            bindings::alloc_unbound_workqueue(name.as_char_ptr(), reclaim, max_active.into())
+        };
+        // INVARIANT: It was just allocated.
+        NonNull::new(queue).map(Self).ok_or(ENOMEM)
+    }
+}
+
+impl Deref for WorkQueue {
+    type Target = Queue;
+
+    fn deref(&self) -> &Queue {
+        // SAFETY: By the invariant the queue outlives the borrow.
+        unsafe { Queue::from_raw(self.0.as_ptr()) }
+    }
+}
+
+impl Drop for WorkQueue {
+    fn drop(&mut self) {
+        // SAFETY: We own the queue, and nothing borrows it.
+        unsafe { bindings::destroy_workqueue(self.0.as_ptr()) };
+    }
+}
+
+/// What a started [`Work`] keeps alive.
+pub struct Job<T> {
+    owner: Arc<T>,
+    run: fn(&Arc<T>),
+    queue: Arc<WorkQueue>,
+}
+
+impl<T> Job<T> {
+    /// Prepares to call `run(&owner)` on `queue`.
+    pub fn new(owner: Arc<T>, run: fn(&Arc<T>), queue: Arc<WorkQueue>) -> Result<KBox<Self>> {
+        Ok(KBox::new(Self { owner, run, queue }, GFP_KERNEL)?)
+    }
+}
+
+/// A function that runs in a worker when asked, now or at a deadline, and never beside itself.
+///
+/// It is usually a field of its owner. Between [`Work::start`] and [`Work::stop`] it holds a
+/// reference to that owner, so that asking costs no reference count; at other times asking does
+/// nothing.
+///
+/// # Invariants
+///
+/// `job` is null or an owned box. `work` is enabled only while `job` is set and `queue` is its
+/// queue. A disabled work item is never queued, and its queue is not looked at.
+#[pin_data(PinnedDrop)]
+pub struct Work<T> {
+    #[pin]
+    work: Opaque<bindings::work_struct>,
+    #[pin]
+    timer: Opaque<bindings::hrtimer>,
+    job: Atomic<*mut Job<T>>,
+    queue: Atomic<*mut bindings::workqueue_struct>,
+    phase: Atomic<u32>,
+}
+
+const NEW: u32 = 0;
+const STARTING: u32 = 1;
+const STARTED: u32 = 2;
+const STOPPED: u32 = 3;
+
+// SAFETY: The C objects synchronise themselves; the owner is shared with a worker thread.
+unsafe impl<T: Send + Sync> Send for Work<T> {}
+// SAFETY: As above.
+unsafe impl<T: Send + Sync> Sync for Work<T> {}
+
+impl<T: Send + Sync> Work<T> {
+    /// Creates work that is not started. `class` comes from `static_lock_class!()`.
+    pub fn new(class: Pin<&'static LockClassKey>) -> impl PinInit<Self> {
+        pin_init!(Self {
+            // SAFETY: `slot` is writable and pinned, and the key is static.
+            // INVARIANT: The work item starts out disabled.
+            work <- Opaque::ffi_init(|slot| unsafe {
+                bindings::init_work(slot, Some(Self::run), class.as_ptr().cast());
+                bindings::disable_work(slot);
+            }),
+            // SAFETY: `slot` is writable and pinned.
+            timer <- Opaque::ffi_init(|slot| unsafe {
+                let clock = kernel::bindings::CLOCK_MONOTONIC as i32;
+                bindings::hrtimer_setup(slot, Some(Self::expire), clock, bindings::HRTIMER_MODE_ABS)
+            }),
+            job: Atomic::new(null_mut()),
+            queue: Atomic::new(null_mut()),
+            phase: Atomic::new(NEW),
+        })
+    }
+
+    /// Gives the work its job. Only the first call has an effect.
+    pub fn start(&self, job: KBox<Job<T>>) {
+        if self.phase.cmpxchg(NEW, STARTING, Full).is_ok() {
+            self.queue.store(job.queue.0.as_ptr(), Relaxed);
+            self.job.xchg(KBox::into_raw(job), Full);
+            // SAFETY: The work item is initialised and was disabled once.
+            // INVARIANT: The job and its queue are set.
+            unsafe { bindings::enable_work(self.work.get()) };
+            self.phase.xchg(STARTED, Full);
+        }
+    }
+
+    /// Asks for one more run. Any context.
+    #[inline]
+    pub fn schedule(&self) {
+        let queue = self.queue.load(Acquire);
+        if !queue.is_null() {
+            // SAFETY: By the invariant the queue is live, or the call does not look at it.
+            unsafe { bindings::queue_work(queue, self.work.get()) };
+        }
+    }
+
+    /// Asks for a run at `deadline` (see [`now`]), in place of any earlier such request.
+    pub fn schedule_at(&self, deadline: u64) {
+        let deadline = i64::try_from(deadline).unwrap_or(i64::MAX);
+        // SAFETY: The timer is initialised, and is cancelled before it is freed.
+        unsafe { bindings::hrtimer_start_at(self.timer.get(), deadline) };
+    }
+
+    /// # Safety
+    ///
+    /// `work` is the field of a live `Work<T>`, and the workqueue is the caller.
+    unsafe extern "C" fn run(work: *mut bindings::work_struct) {
+        // SAFETY: The caller guarantees it.
+        let this = unsafe { &*container_of!(Opaque::cast_from(work), Self, work) };
+        // SAFETY: The item was enabled when it was queued, and `stop` waits for this call before it
+        // frees the job.
+        let job = unsafe { &*this.job.load(Acquire) };
+        (job.run)(&job.owner);
+    }
+
+    /// # Safety
+    ///
+    /// `timer` is the field of a live `Work<T>`.
+    unsafe extern "C" fn expire(timer: *mut bindings::hrtimer) -> bindings::hrtimer_restart {
+        // SAFETY: The caller guarantees it.
+        unsafe { &*container_of!(Opaque::cast_from(timer), Self, timer) }.schedule();
+        bindings::HRTIMER_NORESTART
+    }
+}
+
+impl<T> Work<T> {
+    /// Cancels or waits for the run, for good, and lets go of the owner. Sleeps, if it was started.
+    pub fn stop(&self) {
+        if self.phase.cmpxchg(STARTED, STOPPED, Full).is_ok() {
+            // SAFETY: The work item is initialised.
+            unsafe { bindings::disable_work_sync(self.work.get()) };
+            // SAFETY: `start` stored a box, only one caller gets here, and no run is left.
+            // INVARIANT: The work item is disabled.
+            drop(unsafe { KBox::from_raw(self.job.xchg(null_mut(), Full)) });
+        }
+        // SAFETY: The timer is initialised.
+        unsafe { bindings::hrtimer_cancel(self.timer.get()) };
+    }
+}
+
+#[pinned_drop]
+impl<T> PinnedDrop for Work<T> {
+    fn drop(self: Pin<&mut Self>) {
+        self.stop();
+    }
+}
