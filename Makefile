@@ -1,0 +1,55 @@
+# SPDX-License-Identifier: GPL-2.0
+# The ordinary out-of-tree build, and the commands that build and test in a
+# guest. "make help" lists them.
+
+KDIR ?= /lib/modules/$(shell uname -r)/build
+
+HARNESS_GOALS := bench module run shell test test-full tool
+HARNESS_VARIABLES := ACCEL ARGS BOOT CMD CPUS DRIVER KERNEL LONG MACHINE MEMORY \
+		     MIRROR MODULE SHARE TESTS TIMEOUT
+
+.PHONY: modules modules_install clean help $(HARNESS_GOALS)
+
+modules modules_install:
+	@test -f "$(KDIR)/Makefile" || { \
+		echo "No kernel build tree at $(KDIR): set KDIR, or try 'make demo'." >&2; exit 1; }
+	$(MAKE) -C "$(KDIR)" M="$(CURDIR)" $@
+
+clean:
+	rm -rf build
+	if test -f "$(KDIR)/Makefile"; then $(MAKE) -C "$(KDIR)" M="$(CURDIR)" clean; fi
+
+# The variables travel in the environment, unexpanded, so that neither make nor
+# the host's shell interprets what is meant for the guest. Only the command
+# line sets them: names like MACHINE are common in people's environments.
+define pass_on
+ifeq ($$(origin $1),command line)
+unexport $1
+export FERRULE_$1 := $$(value $1)
+endif
+endef
+$(foreach name,$(HARNESS_VARIABLES),$(eval $(call pass_on,$(name))))
+
+$(HARNESS_GOALS):
+	@command -v python3 >/dev/null || { \
+		echo "This machine lacks python3: run 'sudo apt-get install python3'." >&2; exit 1; }
+	@PYTHONPATH=selftests exec python3 -B -m harness $@
+
+help:
+	@echo 'In a guest, after setting up whatever is missing:'
+	@echo '  make demo             stock RDMA tools on Ferrule, and what the driver did'
+	@echo '  make test             linters, manual, unit tests, selftests; TESTS= selects'
+	@echo '  make test-full        also long runs, the debug kernel and other kernels'
+	@echo "  make run CMD='...'    one shell command; SHARE=dir adds a host directory"
+	@echo '  make shell            an interactive shell'
+	@echo '  make bench            Ferrule, rxe and siw side by side'
+	@echo 'With the same toolchain, and no guest:'
+	@echo '  make module           only compile ferrule.ko'
+	@echo '  make docs             the manual and rustdoc, in build/docs'
+	@echo '  make format           apply rustfmt and ruff'
+	@echo '  make package          the Debian package and source archive, in build/dist'
+	@echo "  make tool CMD='...'   any command of the toolchain"
+	@echo 'For a kernel of your own:'
+	@echo '  make [KDIR=dir]       build ferrule.ko'
+	@echo '  make modules_install  install it'
+	@echo 'Documentation/testing.rst has the other variables, such as KERNEL=debug.'

@@ -1,0 +1,41 @@
+# SPDX-License-Identifier: GPL-2.0
+# Builds the selftests' programs into $(O).
+#
+# AREA/TOPIC.c is a test and AREA/bin/NAME.c a helper. Both link with lib/*.c
+# and AREA/lib/*.c.
+
+O ?= $(abspath ../build/user)
+
+CFLAGS ?= -O2 -g
+override CFLAGS += -Wall -Wextra -Werror -pthread
+override CPPFLAGS += -D_GNU_SOURCE= -Ilib -I. -MMD -MP
+LDLIBS := -libverbs -lrdmacm -lpthread -lm
+
+TEST_SOURCES := $(filter-out lib/% kmod/%,$(wildcard */*.c))
+HELPER_SOURCES := $(wildcard */bin/*.c)
+TEST_PROGRAMS := $(TEST_SOURCES:%.c=$(O)/%)
+HELPER_PROGRAMS := $(HELPER_SOURCES:%.c=$(O)/%)
+
+area = $(firstword $(subst /, ,$1))
+libraries = $(patsubst %.c,$(O)/%.o,$(wildcard lib/*.c $(call area,$1)/lib/*.c))
+
+.PHONY: all helpers preload
+.SECONDARY:
+.SECONDEXPANSION:
+
+all: helpers $(TEST_PROGRAMS)
+
+helpers: $(HELPER_PROGRAMS) $(if $(wildcard ../tools/preload/Makefile),preload)
+
+preload:
+	@mkdir -p $(O)/preload
+	$(MAKE) -C ../tools/preload O=$(O)/preload
+
+$(O)/%.o: %.c
+	@mkdir -p $(@D)
+	$(CC) $(CPPFLAGS) -I$(call area,$*)/lib $(CFLAGS) -c -o $@ $<
+
+$(TEST_PROGRAMS) $(HELPER_PROGRAMS): $(O)/%: $(O)/%.o $$(call libraries,$$*)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LDLIBS)
+
+-include $(wildcard $(O)/*/*.d $(O)/*/bin/*.d $(O)/*/lib/*.d)

@@ -1,0 +1,82 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Finding the selftests, and reading how each wants to be run."""
+
+import re
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+
+from . import paths, steps
+from .machine import MACHINES, Machine
+
+DEFAULT_TIMEOUT = 300
+
+_NOT_AREAS = ("bench", "harness", "kmod", "lib")
+_ALLOWED = {
+    "module": ".*",
+    "boot": ".*",
+    "machine": "|".join(MACHINES),
+    "timeout": r"[1-9]\d*",
+    "only": "full",
+    "kernel": "default|debug",
+}
+
+
+@dataclass(frozen=True)
+class Run:
+    """One "ferrule-run:" line of one test."""
+
+    source: Path
+    module: str = ""
+    machine: Machine = Machine()
+    timeout: int = DEFAULT_TIMEOUT
+    only_full: bool = False
+    kernel: str | None = None
+
+    @property
+    def test(self) -> str:
+        """AREA/TOPIC."""
+        return f"{self.source.parent.name}/{self.source.stem}"
+
+    @property
+    def title(self) -> str:
+        """The test and what sets this run apart."""
+        kind = "" if self.machine.kind == "plain" else f"machine={self.machine.kind}"
+        return " ".join(filter(None, (self.test, self.module, self.machine.boot, kind)))
+
+    def matches(self, name: str) -> bool:
+        """Whether a word of TESTS= selects this run."""
+        return name in (self.test, self.source.parent.name)
+
+
+def parse(source: Path, line: str) -> Run:
+    """Read the text after "ferrule-run:"."""
+    try:
+        words = shlex.split(line)
+    except ValueError as error:
+        raise steps.Error(f"{source}: ferrule-run: {error}") from None
+    options = {}
+    for word in words:
+        name, _, value = word.partition("=")
+        if name not in _ALLOWED or not re.fullmatch(_ALLOWED[name], value):
+            raise steps.Error(f"{source}: ferrule-run: cannot understand {word!r}")
+        options[name] = value
+    return Run(
+        source,
+        options.get("module", ""),
+        Machine(options.get("machine", "plain"), options.get("boot", "")),
+        int(options.get("timeout", DEFAULT_TIMEOUT)),
+        "only" in options,
+        options.get("kernel"),
+    )
+
+
+def runs() -> list[Run]:
+    """Every run of every test."""
+    found = []
+    for source in sorted(paths.SELFTESTS.glob("*/*")):
+        if source.suffix in (".c", ".py") and source.parent.name not in _NOT_AREAS:
+            pattern = r'^[\s/*#]*ferrule-run:(.*?)(?:\*/|""")?$'
+            lines = re.findall(pattern, source.read_text(), re.M)
+            found += [parse(source, line) for line in lines or [""]]
+    return found

@@ -1,0 +1,134 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The commands behind the Makefile's targets. Its variables arrive as FERRULE_NAME."""
+
+import dataclasses
+import os
+import shlex
+import sys
+from collections.abc import Callable, Collection
+
+from . import build, kernel, paths, steps, suite, testbed
+from .machine import MACHINES, Machine
+from .testbed import Setup
+
+_RUN_SECONDS = 1800
+_FOREVER = 10**8
+
+
+def _variable(name: str, default: str = "") -> str:
+    return os.environ.get(f"FERRULE_{name}") or default
+
+
+def _choice(name: str, choices: Collection[str]) -> str:
+    """A variable that must be one of the choices, the first by default."""
+    value = _variable(name, next(iter(choices)))
+    if value not in choices:
+        raise steps.Error(f"{name}={value} is not one of: {', '.join(choices)}")
+    return value
+
+
+def _timeout(default: int) -> int:
+    value = _variable("TIMEOUT", str(default))
+    if not value.isdecimal() or int(value) == 0:
+        raise steps.Error(f"TIMEOUT={value} is not a number of seconds")
+    return int(value)
+
+
+def _setup() -> Setup:
+    machine = Machine(_choice("MACHINE", MACHINES), _variable("BOOT"))
+    driver = _choice("DRIVER", testbed.DEVICES)
+    booted = kernel.ensure(_choice("KERNEL", ("default", "debug")))
+    paths.LOGS.mkdir(parents=True, exist_ok=True)
+    (paths.BUILD / "versions.txt").write_text(kernel.versions())
+    return Setup(booted, machine, driver, long=_variable("LONG") == "1")
+
+
+def _build_everything(setup: Setup) -> None:
+    if setup.driver == "ferrule":
+        build.module(setup.kernel)
+    for part in (build.test_modules, build.programs):
+        try:
+            part(setup.kernel)
+        except steps.Error as error:
+            # The command may well need none of it.
+            steps.say(f"{error}\nGoing on without that.")
+
+
+def _session(setup: Setup, name: str, script: str, timeout: int) -> int:
+    """Boot, load the driver, run a script with its output shown, and return its status."""
+    with testbed.booted(setup, name) as bed:
+        bed.load(_variable("MODULE"))
+        outcomes = bed.run(script, timeout, echo=True)
+        for outcome in outcomes:
+            if outcome.trouble:
+                raise steps.Error(outcome.trouble)
+        bed.finish()
+    return max(outcome.status or 0 for outcome in outcomes)
+
+
+def run() -> int:
+    """make run."""
+    if not (script := _variable("CMD")):
+        raise steps.Error("nothing to run: try make run CMD='ibv_devinfo -v'")
+    timeout = _timeout(_RUN_SECONDS)
+    setup = _setup()
+    _build_everything(setup)
+    return _session(setup, "run", script, timeout)
+
+
+def shell() -> int:
+    """make shell."""
+    if not sys.stdin.isatty():
+        raise steps.Error("make shell needs a terminal; make run CMD='...' does not")
+    setup = dataclasses.replace(_setup(), terminal=True)
+    if setup.machine.kind == "pair":
+        raise steps.Error("one terminal cannot serve the two guests of MACHINE=pair")
+    _build_everything(setup)
+    steps.say("booting; leave the shell to stop the guest")
+    columns, rows = os.get_terminal_size(sys.stdin.fileno())
+    script = f"exec <>/dev/hvc0 >&0 2>&0; stty rows {rows} cols {columns}; bash -i; exit 0"
+    return _session(setup, "shell", script, _FOREVER)
+
+
+def bench() -> int:
+    """make bench."""
+    setup = _setup()
+    machine = Machine(setup.machine.kind, f"dma_debug=off {setup.machine.boot}")
+    _build_everything(setup)
+    out = paths.BUILD / "bench"
+    out.mkdir(exist_ok=True)
+    script = f"FERRULE_OUT={shlex.quote(str(out))} selftests/bench/run.py {_variable('ARGS')}"
+    setup = dataclasses.replace(setup, machine=machine)
+    if status := _session(setup, "bench", script, _timeout(4 * _RUN_SECONDS)):
+        return status
+    # Plotting would be slow in an emulated guest.
+    report = paths.SELFTESTS / "bench/report.py"
+    libraries = f"PYTHONPATH={paths.SELFTESTS / 'lib'}"
+    print(steps.output("env", libraries, "python3", "-B", report, out / "results.json"), end="")
+    steps.say(f"the table, the JSON and the plots are in {out}")
+    return 0
+
+
+def module() -> int:
+    """make module."""
+    build.module(_setup().kernel)
+    return 0
+
+
+def tool() -> int:
+    """make tool."""
+    os.execvp("bash", ["bash", "-c", _variable("CMD", "bash")])
+
+
+_COMMANDS: dict[str, Callable[[], int]] = {
+    "bench": bench,
+    "module": module,
+    "run": run,
+    "shell": shell,
+    "test": lambda: suite.run(_setup(), _variable("TESTS"), full=False),
+    "test-full": lambda: suite.run(_setup(), _variable("TESTS"), full=True),
+    "tool": tool,
+}
+
+if __name__ == "__main__":
+    steps.exit_with(_COMMANDS[sys.argv[1]])

@@ -1,0 +1,111 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Entering the root: private mounts, a PID namespace and chroot.
+
+The PID namespace ends every process, QEMU included, when the command ends.
+An ordinary user also gets a user namespace, and is root in it.
+"""
+
+import os
+import platform
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from . import paths, steps
+
+_PASSED_ON = re.compile(r"FERRULE_\w+|TERM|(?i:(https?|no)_proxy)")
+
+
+def as_root() -> list[str]:
+    """The start of an unshare command line whose program runs as root."""
+    # Packages own files under many ids, so one mapped id is not enough.
+    return ["unshare"] if os.geteuid() == 0 else ["unshare", "--map-root-user", "--map-auto"]
+
+
+def require(packages: dict[str, bool]) -> None:
+    """Install the host packages that are marked absent, or say how to."""
+    missing = [name for name, present in packages.items() if not present]
+    if not missing:
+        return
+    if os.geteuid() != 0 or not shutil.which("apt-get"):
+        names = " ".join(missing)
+        raise steps.Error(f"this machine lacks {names}: run 'sudo apt-get install {names}'")
+    steps.say(f"installing {' '.join(missing)} on this machine")
+    # A broken third-party source fails the update, but seldom the installation.
+    script = 'apt-get update; DEBIAN_FRONTEND=noninteractive apt-get install -y "$@"'
+    command = ["sh", "-c", script, "sh", "--no-install-recommends", *missing]
+    steps.step("installing host packages", command, paths.CACHE / "host.log")
+
+
+def check_host() -> None:
+    """Fail, with the remedy, unless this user can enter a root on this machine."""
+    if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
+        raise steps.Error("guests need an x86-64 Linux host; 'make KDIR=...' needs no guest")
+    for path in (paths.CHECKOUT, paths.CACHE):
+        if re.search(r"[\s:]", str(path)):
+            raise steps.Error(f"the kernel cannot build in a path with a space or colon: {path}")
+    for share in paths.shares():
+        if not share.is_dir():
+            raise steps.Error(f"SHARE={share} is not a directory")
+        if share in map(Path, ("/", "/dev", "/etc", "/proc", "/run", "/sys", "/usr", "/var")):
+            raise steps.Error(f"SHARE={share} would hide the guest's own; name a subdirectory")
+    require({"uidmap": os.geteuid() == 0 or bool(shutil.which("newuidmap"))})
+    try:
+        steps.output(*as_root(), "--mount", "--pid", "--fork", "--mount-proc", "true")
+    except steps.Error as error:
+        remedy = (
+            "A container needs CAP_SYS_ADMIN (docker run --privileged)."
+            if os.geteuid() == 0
+            else "An ordinary user needs user namespaces (Ubuntu restricts them with the sysctl\n"
+            "kernel.apparmor_restrict_unprivileged_userns), util-linux 2.38, and ranges in\n"
+            "/etc/subuid and /etc/subgid. Without those, run the same command with sudo."
+        )
+        raise steps.Error(f"cannot create namespaces: {error}{remedy}") from None
+
+
+def command(root: Path, program: Sequence[str]) -> list[str]:
+    """The host command that runs a program inside the root."""
+    namespaces = ["--mount", "--pid", "--fork", "--kill-child"]
+    enter = [sys.executable, "-B", "-m", "harness.sandbox", str(root)]
+    return [*as_root(), *namespaces, "env", f"PYTHONPATH={paths.SELFTESTS}", *enter, *program]
+
+
+def _mount(root: Path, target: Path | str, *how: object) -> None:
+    inside = root / Path(target).relative_to("/")
+    inside.mkdir(parents=True, exist_ok=True)
+    steps.output("mount", *how, inside)
+
+
+def _enter() -> int:
+    root, program = Path(sys.argv[1]), sys.argv[2:]
+    _mount(root, "/run", "-t", "tmpfs", "tmpfs")
+    _mount(root, paths.GUEST_ROOT, "--bind", root)
+    _mount(root, "/proc", "-t", "proc", "proc")
+    # Sorted, so that a directory never covers one below it.
+    for directory in sorted({Path("/dev"), paths.CACHE, paths.CHECKOUT, *paths.shares()}):
+        _mount(root, directory, "--rbind", directory)
+    # The host may have moved to another network since the root was made.
+    if Path("/etc/resolv.conf").exists():
+        (root / "etc/resolv.conf").touch()
+        steps.output("mount", "--bind", "/etc/resolv.conf", root / "etc/resolv.conf")
+
+    environment = {name: text for name, text in os.environ.items() if _PASSED_ON.fullmatch(name)}
+    environment |= {
+        "PATH": "/usr/sbin:/usr/bin",
+        "HOME": "/root",
+        "LANG": "C.UTF-8",
+        "DEBIAN_FRONTEND": "noninteractive",
+        "PYTHONPATH": str(paths.SELFTESTS),
+        "FERRULE_CACHE": str(paths.CACHE),
+        "FERRULE_SHARE": "".join(map(str, paths.shares())),
+    }
+    os.chroot(root)
+    os.chdir(paths.CHECKOUT)
+    return subprocess.call(program, env=environment)
+
+
+if __name__ == "__main__":
+    steps.exit_with(_enter)

@@ -1,0 +1,98 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Running set-up and build steps: progress, logs, locks and failures."""
+
+import contextlib
+import fcntl
+import hashlib
+import os
+import shlex
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import NoReturn
+
+JOBS = f"-j{len(os.sched_getaffinity(0))}"
+PROGRESS_INTERVAL = 20
+EXIT_HARNESS = 125
+
+
+class Error(Exception):
+    """A failure that its message explains in full."""
+
+
+def say(message: str) -> None:
+    """Report on standard error, which leaves standard output to the guest."""
+    print(f"ferrule: {message}", file=sys.stderr, flush=True)
+
+
+def exit_with(main: Callable[[], int]) -> NoReturn:
+    """Run a program's main function."""
+    try:
+        sys.exit(main())
+    except Error as error:
+        say(str(error))
+        sys.exit(EXIT_HARNESS)
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def digest(*inputs: str) -> str:
+    """A cache key."""
+    return hashlib.sha256("\0".join(inputs).encode()).hexdigest()[:12]
+
+
+def tail(text: str, lines: int) -> str:
+    """The last lines of a text."""
+    return "\n".join(text.splitlines()[-lines:])
+
+
+@contextlib.contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Keep every other run from making or changing the path."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with open(f"{path}.lock", "w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            say(f"waiting for another run to finish {path}")
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def output(*command: object, cwd: Path | None = None) -> str:
+    """Run a short command and return what it printed."""
+    words = [str(word) for word in command]
+    done = subprocess.run(
+        words, cwd=cwd, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", check=False
+    )
+    if done.returncode:
+        raise Error(f"{shlex.join(words)} failed:\n{done.stdout}{done.stderr}")
+    return done.stdout
+
+
+def step(title: str, command: Sequence[object], log: Path, cwd: Path | None = None) -> str:
+    """Run a command that may take long into a log, show that it moves, and return the log."""
+    log.parent.mkdir(parents=True, exist_ok=True)
+    start = time.monotonic()
+    with (
+        log.open("w") as sink,
+        subprocess.Popen(
+            [str(word) for word in command],
+            cwd=cwd,
+            stdin=subprocess.DEVNULL,
+            stdout=sink,
+            stderr=sink,
+        ) as process,
+    ):
+        while process.poll() is None:
+            try:
+                process.wait(PROGRESS_INTERVAL)
+            except subprocess.TimeoutExpired:
+                latest = tail(log.read_text(errors="replace"), 1).strip()[:70]
+                say(f"{title}, {time.monotonic() - start:.0f} s: {latest}")
+    text = log.read_text(errors="replace")
+    if process.returncode:
+        raise Error(f"{title} failed:\n{tail(text, 150)}\nThe whole log is {log}")
+    return text
