@@ -81,8 +81,9 @@ class Guest:
         if cable:
             node, plug = cable
             inherited.append(plug)
+            mac = f"02:00:00:00:00:{node + 1:02x}"
             command += ["-netdev", f"stream,id=cable,addr.type=fd,addr.str={plug.fileno()}"]
-            command += ["-device", f"virtio-net-pci,netdev=cable,romfile=,mac=2:0:0:0:0:{node + 1}"]
+            command += ["-device", f"virtio-net-pci,netdev=cable,romfile=,mac={mac}"]
         self._qemu = subprocess.Popen(
             command,
             stdin=None if terminal else subprocess.DEVNULL,
