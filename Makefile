@@ -4,7 +4,7 @@
 
 KDIR ?= /lib/modules/$(shell uname -r)/build
 
-HARNESS_GOALS := bench module run shell test test-full tool
+HARNESS_GOALS := bench demo docs format module run shell test test-full tool
 HARNESS_VARIABLES := ACCEL ARGS BOOT CMD CPUS DRIVER KERNEL LONG MACHINE MEMORY \
 		     MIRROR MODULE SHARE TESTS TIMEOUT
 

@@ -7,7 +7,7 @@ import shlex
 import sys
 from collections.abc import Callable, Collection
 
-from . import build, kernel, paths, steps, suite, testbed
+from . import build, docs, kernel, lint, paths, steps, suite, testbed
 from .machine import MACHINES, Machine
 from .testbed import Setup
 
@@ -115,6 +115,28 @@ def module() -> int:
     return 0
 
 
+def demo() -> int:
+    """make demo."""
+    setup = _setup()
+    build.module(setup.kernel)
+    steps.say("booting a guest")
+    return _session(setup, "demo", "tools/demo.py", _timeout(_RUN_SECONDS))
+
+
+def documents() -> int:
+    """make docs."""
+    docs.manual()
+    docs.rustdoc(_setup().kernel)
+    steps.say(f"open {docs.OUT}/manual/index.html or {docs.OUT}/rust/rdma/index.html")
+    return 0
+
+
+def reformat() -> int:
+    """make format."""
+    lint.reformat(_variable("ARGS").split())
+    return 0
+
+
 def tool() -> int:
     """make tool."""
     os.execvp("bash", ["bash", "-c", _variable("CMD", "bash")])
@@ -122,6 +144,9 @@ def tool() -> int:
 
 _COMMANDS: dict[str, Callable[[], int]] = {
     "bench": bench,
+    "demo": demo,
+    "docs": documents,
+    "format": reformat,
     "module": module,
     "run": run,
     "shell": shell,

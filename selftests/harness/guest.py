@@ -37,7 +37,10 @@ def _share(tag: str, path: Path, options: str = "") -> list[str]:
     quoted = str(path).replace(",", ",,")
     return [
         *("-fsdev", f"local,id={tag},path={quoted},security_model=none,multidevs=remap{options}"),
-        *("-device", f"virtio-9p-pci,fsdev={tag},mount_tag={'/dev/root' if tag == 'root' else tag}"),
+        *(
+            "-device",
+            f"virtio-9p-pci,fsdev={tag},mount_tag={'/dev/root' if tag == 'root' else tag}",
+        ),
     ]
 
 
@@ -87,8 +90,8 @@ class Guest:
         self._qemu = subprocess.Popen(
             command,
             stdin=None if terminal else subprocess.DEVNULL,
-            stdout=None if terminal else their_console,
-            stderr=their_console,
+            stdout=None if terminal else their_console.fileno(),
+            stderr=their_console.fileno(),
             pass_fds=[end.fileno() for end in inherited],
         )
         for end in inherited:

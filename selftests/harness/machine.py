@@ -54,8 +54,8 @@ class Machine:
             ats = "on" if self.kind == "iommu-ats" else "off"
             # Only a function behind a port is PCI Express, and so can have ATS.
             devices += ["-device", "intel-iommu,device-iotlb=on"]
-            devices += ["-device", "pcie-root-port,id=slot,chassis=1"]
-            devices += ["-device", f"virtio-rng-pci,bus=slot,iommu_platform=on,ats={ats}"]
+            devices += ["-device", "pcie-root-port,id=bridge,chassis=1"]
+            devices += ["-device", f"virtio-rng-pci,bus=bridge,iommu_platform=on,ats={ats}"]
         elif self.kind == "swap":
             memory = "768M" if booted.name == "debug" else "256M"
             with (scratch / "swap").open("w") as disk:

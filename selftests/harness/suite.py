@@ -6,50 +6,62 @@ import functools
 import re
 from collections.abc import Sequence
 
-from . import build, catalog, kernel, kunit, runner, steps
+from . import build, catalog, docs, kernel, kunit, lint, runner, steps
 from .catalog import Run
 from .results import Report
 from .testbed import Setup
 
-CHECKS = ("kunit",)
+CHECKS = ("lint", "docs", "kunit")
 
 
-def _selection(text: str, runs: Sequence[Run]) -> list[str]:
+def _selection(text: str, runs: Sequence[Run], others: Sequence[str]) -> list[str]:
     """Split TESTS=, which may also name tests by their paths."""
     words = text.replace(",", " ").split()
     names = [re.sub(r"^(\./)?selftests/|\.(c|py)$|/$", "", word) for word in words]
     for name in names:
-        if name not in CHECKS and not any(run.matches(name) for run in runs):
-            known = [*CHECKS, *dict.fromkeys(run.test for run in runs)]
+        if name not in others and not any(run.matches(name) for run in runs):
+            known = [*others, *dict.fromkeys(run.test for run in runs)]
             raise steps.Error(f"TESTS={name} names no test. There are: {' '.join(known)}")
     return names
 
 
-def _build(setup: Setup, runs: Sequence[Run]) -> None:
-    if setup.driver == "ferrule":
-        build.module(setup.kernel)
-    if runs:
-        build.test_modules(setup.kernel)
-        compiled = {str(build.USER / run.test) for run in runs if run.source.suffix == ".c"}
-        build.programs(setup.kernel, ["helpers", *sorted(compiled)])
+def _on_kernel(
+    setup: Setup, runs: Sequence[Run], unit: bool, report: Report, verbose: bool
+) -> None:
+    ours = setup.driver == "ferrule"
+    try:
+        if ours and (runs or unit):
+            build.module(setup.kernel)
+        if runs:
+            build.test_modules(setup.kernel)
+            compiled = {str(build.USER / run.test) for run in runs if run.source.suffix == ".c"}
+            build.programs(setup.kernel, ["helpers", *sorted(compiled)])
+    except steps.Error as error:
+        report.fail(f"[{setup.kernel.name}] build", error)
+        return
+    if ours and unit:
+        kunit.run(setup, report)
+    runner.run_all(setup, runs, report, verbose)
 
 
 def run(setup: Setup, tests: str, full: bool) -> int:
     """Run the selection, or everything, and return the exit status."""
     runs = catalog.runs()
-    names = _selection(tests, runs)
-    checks = [check for check in CHECKS if check in names or not names]
+    names = _selection(tests, runs, [*CHECKS, *(f"lint/{n}" for n in lint.linters(setup.kernel))])
+    checks = {name.partition("/")[0] for name in names or CHECKS}
     runs = [run for run in runs if not names or any(map(run.matches, names))]
     runs = [run for run in runs if full or not run.only_full]
     report = Report()
 
+    if "lint" in checks:
+        lint.run(setup.kernel, names, report)
+    if "docs" in checks:
+        report.attempt("docs/manual", docs.manual)
+        report.attempt("docs/rustdoc", functools.partial(docs.rustdoc, setup.kernel))
     for name in ("default", "debug") if full else (setup.kernel.name,):
         # The debug kernel is several times slower, so it runs the short forms.
         long = full and name == "default"
         here = dataclasses.replace(setup, kernel=kernel.ensure(name), long=long or setup.long)
         chosen = [run for run in runs if run.kernel in (None, name)]
-        if report.attempt(f"[{name}] build", functools.partial(_build, here, chosen)):
-            if "kunit" in checks and setup.driver == "ferrule":
-                kunit.run(here, report)
-            runner.run_all(here, chosen, report, verbose=bool(names))
+        _on_kernel(here, chosen, "kunit" in checks, report, verbose=bool(names))
     return report.close()

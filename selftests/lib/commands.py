@@ -87,7 +87,9 @@ class Process:
             self._popen.wait(timeout)
         except subprocess.TimeoutExpired:
             self.kill()
-            raise Failure(f"{self.name}: still running after {timeout:g} s\n{self.output}") from None
+            raise Failure(
+                f"{self.name}: still running after {timeout:g} s\n{self.output}"
+            ) from None
         if check and self.status:
             raise Failure(f"{self.name}: exit status {self.status}\n{self.output}")
         return self.output

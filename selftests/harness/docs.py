@@ -1,0 +1,30 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Building the manual and the abstraction layer's rustdoc. Any warning is an error."""
+
+import shlex
+
+from . import build, paths, steps
+from .kernel import Kernel
+
+OUT = paths.BUILD / "docs"
+
+
+def manual() -> None:
+    """Sphinx, into build/docs/manual."""
+    options = ["-q", "-E", "-W", "--keep-going", "-d", OUT / "doctrees"]
+    command = ["python3", "-B", "-m", "sphinx", *options, "Documentation", OUT / "manual"]
+    steps.step("building the manual", command, paths.LOGS / "docs-manual.log")
+
+
+def rustdoc(kernel: Kernel) -> None:
+    """rustdoc, into build/docs/rust."""
+    build.module(kernel)
+    out = build.directory(kernel)
+    # Kbuild has no rustdoc rule for external modules, but it saves how it ran rustc.
+    saved = (out / "rust/rdma/.lib.o.cmd").read_text().partition("\n")[0].partition(":=")[2]
+    words = shlex.split(saved)
+    del words[words.index("--out-dir") : words.index("--out-dir") + 2]
+    words[words.index("rustc")] = "rustdoc"
+    words = [word for word in words if not word.startswith(("--emit", "--remap-path"))]
+    command = ["env", "RUSTC_BOOTSTRAP=1", *words, "-Dwarnings", "-o", OUT / "rust"]
+    steps.step("running rustdoc", command, paths.LOGS / "docs-rustdoc.log", cwd=out)

@@ -1,0 +1,116 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The linters and formatters. Their settings are the dot files at the top of the checkout."""
+
+import functools
+import os
+import re
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from . import build, kernel, paths, steps
+from .kernel import Kernel
+from .results import Report
+
+_NOT_SOURCE = {".git", "build", "__pycache__"}
+_BUILT = re.compile(r".*\.(mod\.c|cmd|d)|generated\.rs")
+_LICENSED = (".c", ".h", ".py", ".rs", ".rst", ".sh")
+_RUFF_CACHE = f"--cache-dir={paths.BUILD}/ruff"
+
+
+def _files(*suffixes: str) -> list[Path]:
+    found = []
+    for directory, children, names in os.walk(paths.CHECKOUT):
+        children[:] = set(children) - _NOT_SOURCE
+        found += [Path(directory, name) for name in names if not _BUILT.fullmatch(name)]
+    return sorted(path.relative_to(paths.CHECKOUT) for path in found if path.suffix in suffixes)
+
+
+def _check(*command: object) -> None:
+    name = Path(str(command[0])).name
+    steps.step(name, command, paths.LOGS / f"lint-{name}.log")
+
+
+def _licences() -> None:
+    tag = "SPDX-License-Identifier: "
+    if bare := [str(path) for path in _files(*_LICENSED) if tag not in path.read_text()[:200]]:
+        raise steps.Error(f"no SPDX line in: {' '.join(bare)}")
+
+
+def _clippy(target: Kernel) -> None:
+    # Apart from the ordinary build, or each would undo the other's objects.
+    out = build.directory(target, "-clippy")
+    strict = ["CLIPPY=1", "KRUSTFLAGS=-Dwarnings", "KCFLAGS=-Werror"]
+    command = target.make("-s", f"M={paths.CHECKOUT}", f"MO={out}", *strict)
+    steps.step("clippy", command, paths.LOGS / "lint-clippy.log")
+
+
+def _checkpatch() -> None:
+    script = kernel.unpacked_source() / "scripts/checkpatch.pl"
+
+    def complaints(path: Path) -> str:
+        # These ask for what only the kernel has, or forbid what programs need.
+        user = "SPLIT_STRING,VOLATILE,PREFER_DEFINED_ATTRIBUTE_MACRO,PREFER_KERNEL_TYPES,STRCPY"
+        user += ",STRNCPY,SSCANF_TO_KSTRTO,NAKED_SSCANF"
+        in_kernel = "rust" in path.parts or "kmod" in path.parts
+        try:
+            steps.output(script, *([] if in_kernel else ["--ignore", user]), "--file", path)
+        except steps.Error as error:
+            return str(error).partition("\n")[2]
+        return ""
+
+    with ThreadPoolExecutor(steps.CPUS) as pool:
+        if text := "".join(pool.map(complaints, _files(".c", ".h"))):
+            raise steps.Error(f"checkpatch failed:\n{text}")
+
+
+def _shellcheck() -> None:
+    scripts = [path for path in _files("") if re.match(rb"#!.*sh\n", path.read_bytes())]
+    _check("shellcheck", *scripts, *_files(".sh"))
+
+
+def _mypy() -> None:
+    typed = [paths.HARNESS, paths.SELFTESTS / "lib", *paths.CHECKOUT.glob("tools/*.py")]
+    _check("mypy", f"--cache-dir={paths.BUILD}/mypy", *typed)
+    # On its own, because its module names may clash with those above.
+    if bench := sorted(paths.SELFTESTS.glob("bench/*.py")):
+        _check("mypy", f"--cache-dir={paths.BUILD}/mypy-bench", *bench)
+
+
+def linters(target: Kernel) -> dict[str, functools.partial[None]]:
+    """Each linter by name; one fails by raising Error."""
+    call = functools.partial
+    return {
+        "spdx": call(_licences),
+        "rustfmt": call(_check, "rustfmt", "--check", "--files-with-diff", *_files(".rs")),
+        "clippy": call(_clippy, target),
+        "checkpatch": call(_checkpatch),
+        "shellcheck": call(_shellcheck),
+        "ruff": call(_check, "ruff", "check", "--output-format=concise", _RUFF_CACHE),
+        "ruff-format": call(_check, "ruff", "format", "--check", _RUFF_CACHE),
+        "mypy": call(_mypy),
+    }
+
+
+def run(target: Kernel, names: list[str], report: Report) -> None:
+    """Run the linters that TESTS= names as lint/NAME, or else all."""
+    chosen = {name.removeprefix("lint/") for name in names if name.startswith("lint/")}
+    for name, linter in linters(target).items():
+        if name in chosen or not chosen:
+            report.attempt(f"lint/{name}", linter)
+
+
+def reformat(names: list[str]) -> None:
+    """Format the named files and directories, or everything."""
+    places = [Path(name) for name in names or ["."]]
+
+    def chosen(suffix: str) -> list[Path]:
+        return [path for path in _files(suffix) if any(map(path.is_relative_to, places))]
+
+    for path in chosen(".rs"):
+        # Through a pipe, or rustfmt would go on into the file's submodules.
+        text = steps.output("sh", "-c", 'rustfmt <"$1"', "sh", path)
+        if text != path.read_text():
+            path.write_text(text)
+    if python := chosen(".py"):
+        steps.output("ruff", "check", _RUFF_CACHE, "--select=I", "--fix", *python)
+        steps.output("ruff", "format", _RUFF_CACHE, *python)
