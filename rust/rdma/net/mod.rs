@@ -1,3 +1,34 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The network.
+//! Networking for a driver that carries its protocol in UDP.
+//!
+//! A [`Service`] stands for one UDP port in every network namespace. Attaching a [`NetDevice`] to
+//! it gives a [`Link`], which sends a [`Train`] of datagrams along a [`Flow`] and hands each
+//! [`Arrival`] to its [`Handler`].
+
+mod arrival;
+mod device;
+mod flow;
+mod headers;
+mod link;
+mod notifier;
+mod route;
+mod service;
+mod train;
+
+pub use arrival::{Arrival, Handler};
+pub use device::{Name, NetDevice};
+pub use flow::{Flow, FlowSpec};
+pub use headers::{Headers, IpHeader, Ipv4Header, Ipv6Header, UdpHeader};
+pub use link::Link;
+pub use notifier::{Event, Notifier, Observer};
+pub use service::{is_port_taken, Service};
+pub use train::{Slot, Train};
+
+/// Advances a CRC-32 with the Ethernet polynomial over `bytes`, by the fastest code that the kernel
+/// has for this CPU. Neither `crc` nor the result is inverted.
+#[inline]
+pub fn crc32_le(crc: u32, bytes: &[u8]) -> u32 {
+    // SAFETY: The slice is valid for its length.
+    unsafe { bindings::crc32_le(crc, bytes.as_ptr().cast(), bytes.len()) }
+}

@@ -1,0 +1,142 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Incoming datagrams, one or several to a socket buffer.
+//!
+//! C header: [`include/linux/skbuff.h`](srctree/include/linux/skbuff.h)
+
+use super::{train::MAX_DATAGRAMS, Headers, IpHeader, Ipv4Header, Ipv6Header, UdpHeader};
+use crate::sync::Bh;
+use core::marker::PhantomData;
+
+/// The receiver of a [`Link`](super::Link)'s datagrams. It runs in softirq, on many CPUs at once.
+pub trait Handler: Send + Sync + 'static {
+    /// Takes the datagrams of one buffer.
+    fn receive(&self, bh: &Bh, arrival: Arrival<'_>);
+
+    /// Learns of a buffer that was dropped because it had IPv4 options or IPv6 extension headers,
+    /// or was a train of implausibly many datagrams.
+    fn reject(&self, bh: &Bh);
+}
+
+/// A datagram, or a train that reached this host whole.
+///
+/// # Invariants
+///
+/// - `skb` is a buffer of `end` bytes that nothing else uses during `'a`.
+/// - `offset <= end`, and the `run_len` bytes at `run` are the buffer's from `offset` on.
+pub struct Arrival<'a> {
+    skb: *mut bindings::sk_buff,
+    headers: Headers,
+    vlan: Option<u16>,
+    datagram_len: usize,
+    offset: usize,
+    end: usize,
+    run: *const u8,
+    run_len: usize,
+    /// The number of datagrams not yet taken.
+    left: usize,
+    buffer: PhantomData<&'a mut bindings::sk_buff>,
+}
+
+impl Arrival<'_> {
+    /// Returns `None` for the buffers that [`Handler::reject`] describes.
+    ///
+    /// # Safety
+    ///
+    /// `raw` describes `skb`, which UDP has passed to a tunnel socket and which nothing else uses
+    /// while the result lives.
+    #[inline]
+    pub(super) unsafe fn new(
+        skb: *mut bindings::sk_buff,
+        raw: &bindings::net_arrival,
+    ) -> Option<Self> {
+        const V4: usize = size_of::<Ipv4Header>();
+        const V6: usize = size_of::<Ipv6Header>();
+        const UDP: usize = size_of::<UdpHeader>();
+
+        let run_len = (raw.linear_len as usize).checked_sub(UDP)?;
+        // SAFETY: IP and UDP have pulled their headers into the linear part. The header types have
+        // no alignment and take any bytes, and none is read unless it has its usual length.
+        let headers = unsafe {
+            let ip = match (*raw.network_header >> 4, raw.network_header_len as usize) {
+                (4, V4) => IpHeader::V4(raw.network_header.cast::<Ipv4Header>().read()),
+                (6, V6) => IpHeader::V6(raw.network_header.cast::<Ipv6Header>().read()),
+                _ => return None,
+            };
+            let udp = raw.udp_header.cast::<UdpHeader>().read();
+            Headers { ip, udp }
+        };
+        let len = raw.len as usize - UDP;
+        let (datagram_len, left) = match usize::from(raw.segment_len) {
+            0 => (len, 1),
+            each => (each, len.div_ceil(each)),
+        };
+        // Twice our own trains is the most that a process can send in one.
+        if left > 2 * usize::from(MAX_DATAGRAMS) {
+            return None;
+        }
+        // INVARIANT: The run is the linear part after the UDP header.
+        Some(Self {
+            skb,
+            headers,
+            vlan: (!raw.real_dev.is_null()).then_some(raw.vlan_id),
+            datagram_len,
+            offset: UDP,
+            end: raw.len as usize,
+            run: raw.udp_header.wrapping_add(UDP),
+            run_len,
+            left,
+            buffer: PhantomData,
+        })
+    }
+
+    /// The headers of the whole; [`Headers::segment`] gives each datagram's.
+    #[inline]
+    pub fn headers(&self) -> Headers {
+        self.headers
+    }
+
+    /// The ID of the VLAN device that received it, if one did.
+    #[inline]
+    pub fn vlan(&self) -> Option<u16> {
+        self.vlan
+    }
+
+    /// The number of datagrams not yet taken.
+    #[inline]
+    pub fn left(&self) -> usize {
+        self.left
+    }
+
+    /// The payload of the next datagram.
+    ///
+    /// One that is not contiguous in the buffer is made so, at the price of a copy. If there is no
+    /// memory for that, this returns `None` although some are [left](Arrival::left).
+    #[inline]
+    pub fn take(&mut self) -> Option<&[u8]> {
+        let left = self.left.checked_sub(1)?;
+        let len = self.datagram_len.min(self.end - self.offset);
+        if len > self.run_len {
+            let mut run_len = 0;
+            // SAFETY: The buffer is ours and has `len` bytes at `offset`. The slices that this may
+            // invalidate borrowed from `self`, so they are gone.
+            let run = unsafe {
+                bindings::skb_run(self.skb, self.offset as u32, len as u32, &mut run_len)
+            };
+            if run.is_null() {
+                self.run_len = 0;
+                return None;
+            }
+            (self.run, self.run_len) = (run, run_len as usize);
+        }
+        // SAFETY: The run has at least `len` bytes. Clones of a buffer do not write to its data,
+        // and `skb_run` yields no page that a process could write to.
+        let datagram = unsafe { core::slice::from_raw_parts(self.run, len) };
+        // INVARIANT: Both advance by the same amount.
+        self.run = self.run.wrapping_add(len);
+        self.run_len -= len;
+        self.offset += len;
+        self.left = left;
+        Some(datagram)
+    }
+}

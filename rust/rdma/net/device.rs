@@ -1,0 +1,160 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Network devices.
+//!
+//! C header: [`include/linux/netdevice.h`](srctree/include/linux/netdevice.h)
+
+use core::ptr::NonNull;
+use kernel::{fmt, prelude::*, sync::aref::AlwaysRefCounted, types::Opaque};
+
+/// A `struct net_device`.
+///
+/// Unregistering a device waits for its last reference, so whoever keeps an
+/// [`ARef`](kernel::sync::aref::ARef) must drop it soon after [`Event::Unregister`].
+///
+/// The getters take no lock. Their results are snapshots, and an [`Observer`] learns of changes.
+///
+/// # Invariants
+///
+/// The device is allocated and reference counted.
+///
+/// [`Event::Unregister`]: super::Event::Unregister
+/// [`Observer`]: super::Observer
+#[repr(transparent)]
+pub struct NetDevice(Opaque<bindings::net_device>);
+
+// SAFETY: A reference may be dropped on any thread.
+unsafe impl Send for NetDevice {}
+// SAFETY: The methods only make reads that the network stack allows without a lock.
+unsafe impl Sync for NetDevice {}
+
+// SAFETY: A device is not freed while `dev_hold()` has not been matched by `dev_put()`.
+unsafe impl AlwaysRefCounted for NetDevice {
+    fn inc_ref(&self) {
+        // SAFETY: The shared reference shows that the device is alive.
+        unsafe { bindings::dev_hold(self.as_raw()) };
+    }
+
+    unsafe fn dec_ref(device: NonNull<Self>) {
+        // SAFETY: The caller gives up a reference that it owns.
+        unsafe { bindings::dev_put(device.as_ptr().cast()) };
+    }
+}
+
+impl NetDevice {
+    /// Borrows a device that C code passed.
+    ///
+    /// # Safety
+    ///
+    /// `raw` points to a device that stays alive for `'a`.
+    pub(crate) unsafe fn from_raw<'a>(raw: *mut bindings::net_device) -> &'a Self {
+        // SAFETY: The type is transparent, and the caller vouches for the rest.
+        unsafe { &*raw.cast() }
+    }
+
+    pub(crate) fn as_raw(&self) -> *mut bindings::net_device {
+        self.0.get()
+    }
+
+    /// The index, unique within the device's namespace.
+    pub fn ifindex(&self) -> i32 {
+        // SAFETY: The device is alive, and the read is a `READ_ONCE`.
+        unsafe { (&raw const (*self.as_raw()).ifindex).read_volatile() }
+    }
+
+    /// The length of the longest IP packet.
+    pub fn mtu(&self) -> u32 {
+        // SAFETY: The device is alive, and the read is a `READ_ONCE`.
+        unsafe { (&raw const (*self.as_raw()).mtu).read_volatile() }
+    }
+
+    /// The first six bytes of the hardware address: all of it, on Ethernet.
+    pub fn mac(&self) -> [u8; 6] {
+        // SAFETY: `dev_addr` points to `MAX_ADDR_LEN` bytes for as long as the device is alive.
+        unsafe { (*self.as_raw()).dev_addr.cast::<[u8; 6]>().read_volatile() }
+    }
+
+    /// The name.
+    pub fn name(&self) -> Name {
+        let mut name = Name([0; bindings::IFNAMSIZ as usize]);
+        // SAFETY: The device is alive, and the buffer has `IFNAMSIZ` bytes.
+        unsafe { bindings::netdev_name_copy(self.as_raw(), name.0.as_mut_ptr()) };
+        name
+    }
+
+    /// Whether the administrator has brought the device up.
+    pub fn is_up(&self) -> bool {
+        // SAFETY: The device is alive.
+        unsafe { bindings::netif_running(self.as_raw()) }
+    }
+
+    /// Whether the device has a link to a peer.
+    pub fn has_carrier(&self) -> bool {
+        // SAFETY: The device is alive.
+        unsafe { bindings::netif_carrier_ok(self.as_raw()) }
+    }
+
+    /// Whether the device carries Ethernet frames.
+    pub fn is_ethernet(&self) -> bool {
+        // SAFETY: The device is alive, and the read is a `READ_ONCE`.
+        unsafe { (&raw const (*self.as_raw()).type_).read_volatile() == bindings::ARPHRD_ETHER }
+    }
+
+    /// Whether the device is an 802.1Q VLAN on another.
+    pub fn is_vlan(&self) -> bool {
+        // SAFETY: The device is alive.
+        unsafe { bindings::is_vlan_dev(self.as_raw()) }
+    }
+}
+
+impl PartialEq for NetDevice {
+    fn eq(&self, other: &Self) -> bool {
+        core::ptr::eq(self, other)
+    }
+}
+
+/// A copy of a device's name.
+#[derive(Clone, Copy)]
+pub struct Name([u8; bindings::IFNAMSIZ as usize]);
+
+impl core::ops::Deref for Name {
+    type Target = CStr;
+
+    fn deref(&self) -> &CStr {
+        CStr::from_bytes_until_nul(&self.0).unwrap_or_default()
+    }
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(&**self, f)
+    }
+}
+
+/// Holds the lock under which devices are registered, moved and configured.
+pub(super) struct Rtnl(kernel::types::NotThreadSafe);
+
+impl Rtnl {
+    /// Takes the lock. Sleeps.
+    pub(super) fn lock() -> Self {
+        // SAFETY: It has no preconditions beyond a context that may sleep.
+        unsafe { bindings::rtnl_lock() };
+        Self(kernel::types::NotThreadSafe)
+    }
+
+    /// Makes the proof for a callback that runs under the lock.
+    ///
+    /// # Safety
+    ///
+    /// The lock is held for as long as the result lives, and the result is never dropped.
+    pub(super) unsafe fn assume() -> core::mem::ManuallyDrop<Self> {
+        core::mem::ManuallyDrop::new(Self(kernel::types::NotThreadSafe))
+    }
+}
+
+impl Drop for Rtnl {
+    fn drop(&mut self) {
+        // SAFETY: Only `lock` makes values that are dropped, and they stay on their thread.
+        unsafe { bindings::rtnl_unlock() };
+    }
+}

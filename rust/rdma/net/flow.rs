@@ -1,0 +1,130 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The addresses, ports and IP parameters that the datagrams of one conversation share.
+
+use super::{Headers, IpHeader, Ipv4Header, Ipv6Header, UdpHeader};
+use core::net::{IpAddr, Ipv6Addr};
+
+const IPPROTO_UDP: u8 = 17;
+const DONT_FRAGMENT: u16 = 0x4000;
+
+/// What a [`Flow`] is made from.
+pub struct FlowSpec {
+    /// An address of the sending device.
+    pub source: IpAddr,
+    /// A unicast or multicast address.
+    pub dest: IpAddr,
+    /// The UDP source port, which need not be bound.
+    pub source_port: u16,
+    /// The UDP destination port.
+    pub dest_port: u16,
+    /// The device through which the datagrams leave.
+    pub ifindex: i32,
+    /// The hop limit, or IPv4's time to live.
+    pub hop_limit: u8,
+    /// The traffic class, or IPv4's type of service.
+    pub traffic_class: u8,
+    /// The flow label, of which IPv6 carries 20 bits and IPv4 none.
+    pub flow_label: u32,
+}
+
+/// Prebuilt headers and the key of their route. It is plain data and refers to no kernel object.
+///
+/// # Invariants
+///
+/// `headers` are well formed apart from lengths and checksums, and agree with `key`.
+#[derive(Clone)]
+pub struct Flow {
+    headers: Headers,
+    pub(super) key: bindings::net_route_key,
+    /// A hash of `key`.
+    pub(super) route_hash: u32,
+    /// A hash of `key` and the source port, which is never zero.
+    pub(super) hash: u32,
+    pub(super) multicast: bool,
+}
+
+/// An address as the shims take it: IPv4 is the last of four words.
+pub(super) fn words(address: IpAddr) -> [u32; 4] {
+    let address: Ipv6Addr = match address {
+        IpAddr::V4(address) => address.to_ipv6_mapped(),
+        IpAddr::V6(address) => address,
+    };
+    let bits = address.to_bits();
+    [96, 64, 32, 0].map(|shift| ((bits >> shift) as u32).to_be())
+}
+
+fn mix(hash: u32, word: u32) -> u32 {
+    (hash.rotate_left(15) ^ word).wrapping_mul(0x61c8_8647)
+}
+
+impl Flow {
+    /// Builds the headers. Returns `None` if the two addresses are of different families.
+    ///
+    /// IPv4 datagrams are never fragmented, so their identification is free (RFC 6864): it is the
+    /// datagram's index in its train. The UDP checksum is left out wherever the stack allows it.
+    pub fn new(spec: &FlowSpec) -> Option<Self> {
+        let ip = match (spec.source, spec.dest) {
+            (IpAddr::V4(source), IpAddr::V4(dest)) => IpHeader::V4(Ipv4Header {
+                version_length: 0x45,
+                tos: spec.traffic_class,
+                total_len: [0; 2],
+                id: [0; 2],
+                fragment: DONT_FRAGMENT.to_be_bytes(),
+                ttl: spec.hop_limit,
+                protocol: IPPROTO_UDP,
+                checksum: [0; 2],
+                source: source.octets(),
+                dest: dest.octets(),
+            }),
+            (IpAddr::V6(source), IpAddr::V6(dest)) => {
+                let class = u32::from(spec.traffic_class) << 20;
+                IpHeader::V6(Ipv6Header {
+                    version_class_label: ((6 << 28) | class | (spec.flow_label & 0xf_ffff))
+                        .to_be_bytes(),
+                    payload_len: [0; 2],
+                    next_header: IPPROTO_UDP,
+                    hop_limit: spec.hop_limit,
+                    source: source.octets(),
+                    dest: dest.octets(),
+                })
+            }
+            _ => return None,
+        };
+        let udp = UdpHeader {
+            source_port: spec.source_port.to_be_bytes(),
+            dest_port: spec.dest_port.to_be_bytes(),
+            len: [0; 2],
+            checksum: [0; 2],
+        };
+        let key = bindings::net_route_key {
+            source: words(spec.source),
+            dest: words(spec.dest),
+            ifindex: spec.ifindex,
+            traffic_class: spec.traffic_class,
+            ipv6: spec.dest.is_ipv6(),
+        };
+        let seed = (spec.ifindex as u32) ^ (u32::from(spec.traffic_class) << 24);
+        let route_hash = key.dest.into_iter().fold(mix(seed, key.source[3]), mix);
+        // INVARIANT: Both were built from `spec`.
+        Some(Self {
+            headers: Headers { ip, udp },
+            key,
+            route_hash,
+            hash: mix(route_hash, spec.source_port.into()) | 1,
+            multicast: spec.dest.is_multicast(),
+        })
+    }
+
+    /// The headers of every train of this flow; [`Headers::segment`] gives each datagram's.
+    #[inline]
+    pub fn headers(&self) -> Headers {
+        self.headers
+    }
+
+    /// Whether the destination is a multicast group.
+    #[inline]
+    pub fn is_multicast(&self) -> bool {
+        self.multicast
+    }
+}

@@ -1,0 +1,133 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The IP and UDP headers of a datagram, for protocols whose own checksum covers them.
+
+use core::net::IpAddr;
+use kernel::prelude::*;
+use zerocopy_derive::Immutable;
+
+/// An IPv4 header with no options (RFC 791). Numbers are big-endian.
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Ipv4Header {
+    /// The version, and the header's length in words.
+    pub version_length: u8,
+    /// The DSCP and ECN fields.
+    pub tos: u8,
+    /// The length of the packet, this header included.
+    pub total_len: [u8; 2],
+    /// The identification.
+    pub id: [u8; 2],
+    /// The flags and the fragment offset.
+    pub fragment: [u8; 2],
+    /// The time to live.
+    pub ttl: u8,
+    /// The protocol of the payload.
+    pub protocol: u8,
+    /// The checksum of this header.
+    pub checksum: [u8; 2],
+    /// The sender.
+    pub source: [u8; 4],
+    /// The receiver.
+    pub dest: [u8; 4],
+}
+
+impl Ipv4Header {
+    /// The same header with the right checksum.
+    pub fn with_checksum(mut self) -> Self {
+        self.checksum = [0; 2];
+        let words = self.as_bytes().chunks_exact(2);
+        let sum: u32 = words.map(|w| u32::from(w[0]) << 8 | u32::from(w[1])).sum();
+        let sum = (sum & 0xffff) + (sum >> 16);
+        self.checksum = (!(sum + (sum >> 16)) as u16).to_be_bytes();
+        self
+    }
+}
+
+/// An IPv6 header (RFC 8200). Numbers are big-endian.
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Ipv6Header {
+    /// The version, the traffic class and the flow label.
+    pub version_class_label: [u8; 4],
+    /// The length of what follows this header.
+    pub payload_len: [u8; 2],
+    /// The protocol of the payload.
+    pub next_header: u8,
+    /// The hop limit.
+    pub hop_limit: u8,
+    /// The sender.
+    pub source: [u8; 16],
+    /// The receiver.
+    pub dest: [u8; 16],
+}
+
+/// A UDP header (RFC 768). Numbers are big-endian.
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct UdpHeader {
+    /// The sender's port.
+    pub source_port: [u8; 2],
+    /// The receiver's port.
+    pub dest_port: [u8; 2],
+    /// The length of the datagram, this header included.
+    pub len: [u8; 2],
+    /// The checksum, or zero for none.
+    pub checksum: [u8; 2],
+}
+
+/// An IP header of either version.
+#[derive(Clone, Copy)]
+pub enum IpHeader {
+    /// Version 4.
+    V4(Ipv4Header),
+    /// Version 6.
+    V6(Ipv6Header),
+}
+
+/// The headers of a datagram or of a train of them.
+#[derive(Clone, Copy)]
+pub struct Headers {
+    /// The IP header.
+    pub ip: IpHeader,
+    /// The UDP header.
+    pub udp: UdpHeader,
+}
+
+impl Headers {
+    /// The sender's address.
+    #[inline]
+    pub fn source(&self) -> IpAddr {
+        match &self.ip {
+            IpHeader::V4(ip) => ip.source.into(),
+            IpHeader::V6(ip) => ip.source.into(),
+        }
+    }
+
+    /// The receiver's address.
+    #[inline]
+    pub fn dest(&self) -> IpAddr {
+        match &self.ip {
+            IpHeader::V4(ip) => ip.dest.into(),
+            IpHeader::V6(ip) => ip.dest.into(),
+        }
+    }
+
+    /// The headers, apart from checksums, that segmentation gives to datagram number `index` of a
+    /// train with these headers, if that datagram has `len` bytes of payload.
+    #[inline]
+    pub fn segment(mut self, index: u16, len: usize) -> Self {
+        let udp_len = (len as u16).wrapping_add(size_of::<UdpHeader>() as u16);
+        self.udp.len = udp_len.to_be_bytes();
+        match &mut self.ip {
+            IpHeader::V4(ip) => {
+                ip.total_len = udp_len
+                    .wrapping_add(size_of::<Ipv4Header>() as u16)
+                    .to_be_bytes();
+                ip.id = u16::from_be_bytes(ip.id).wrapping_add(index).to_be_bytes();
+            }
+            IpHeader::V6(ip) => ip.payload_len = udp_len.to_be_bytes(),
+        }
+        self
+    }
+}

@@ -1,0 +1,333 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A UDP port that kernel code owns in each namespace where it has a link.
+//!
+//! Kernel sockets do not keep their namespace alive, and must be closed before it is torn down.
+//! Every device of a dying namespace is first unregistered or moved out of it, so the service
+//! detaches a link during [`Event::Unregister`] and closes the sockets with the last one.
+//!
+//! The lock order is the RTNL lock, then [`Registry::members`].
+//!
+//! C header: [`include/net/udp_tunnel.h`](srctree/include/net/udp_tunnel.h)
+
+use super::{
+    device::Rtnl, flow::words, link::Attachment, Arrival, Event, Handler, Link, NetDevice,
+    Notifier, Observer,
+};
+use crate::sync::Bh;
+use core::{
+    net::IpAddr,
+    ptr::{null, null_mut},
+};
+use kernel::{
+    error::{from_err_ptr, to_result},
+    new_mutex,
+    prelude::*,
+    sync::{
+        aref::ARef,
+        atomic::{Acquire, Atomic, Relaxed, Release},
+        Arc, Mutex, UniqueArc,
+    },
+};
+
+/// The sockets that the links of one namespace share.
+///
+/// # Invariants
+///
+/// - Each of `by_family` is null, or an open tunnel socket of `net` whose user data is `first`.
+/// - `first` is null, or an attachment that lives until a grace period after it left the list.
+pub(super) struct Sockets<H> {
+    /// Only ever compared.
+    net: *mut bindings::net,
+    /// IPv4, then IPv6.
+    by_family: [*mut bindings::sock; 2],
+    pub(super) first: Atomic<*const Attachment<H>>,
+}
+
+// SAFETY: Sockets may be used and closed on any CPU, and attachments are `Send` and `Sync`.
+unsafe impl<H: Handler> Send for Sockets<H> {}
+// SAFETY: As above.
+unsafe impl<H: Handler> Sync for Sockets<H> {}
+
+impl<H: Handler> Sockets<H> {
+    /// # Safety
+    ///
+    /// `net` is a namespace that is not torn down before the result is dropped.
+    unsafe fn open(net: *mut bindings::net, port: u16) -> Result<Arc<Self>> {
+        let unopened = Self {
+            net,
+            by_family: [null_mut(); 2],
+            first: Atomic::new(null()),
+        };
+        let mut sockets = UniqueArc::new(unopened, GFP_KERNEL)?;
+        let first = (&raw const sockets.first).cast_mut().cast();
+        for ipv6 in [false, true] {
+            // SAFETY: The namespace is alive. `first` has the type that `receive` expects, and
+            // stays at its address until `drop` has closed the socket.
+            let sk = unsafe { bindings::udp_open(net, ipv6, port, first, Some(Self::receive)) };
+            // INVARIANT: It is null if this kernel was booted without the family.
+            sockets.by_family[usize::from(ipv6)] = from_err_ptr(sk)?;
+        }
+        Ok(sockets.into())
+    }
+
+    #[inline]
+    pub(super) fn of_family(&self, ipv6: bool) -> Option<*mut bindings::sock> {
+        Some(self.by_family[usize::from(ipv6)]).filter(|sk| !sk.is_null())
+    }
+
+    pub(super) fn backlog(&self) -> usize {
+        let open = self.by_family.iter().filter(|sk| !sk.is_null());
+        // SAFETY: By the invariant the socket is open.
+        open.map(|sk| unsafe { bindings::sk_wmem_alloc_get(*sk) } as usize)
+            .sum()
+    }
+
+    /// Finds the attachment of `device` on the list that starts at `first`.
+    ///
+    /// # Safety
+    ///
+    /// `first` is the field of that name of a `Sockets<H>`.
+    #[inline]
+    unsafe fn find<'a>(
+        first: &'a Atomic<*const Attachment<H>>,
+        _: &'a Bh,
+        device: *mut bindings::net_device,
+    ) -> Option<&'a Attachment<H>> {
+        let mut link = first;
+        loop {
+            // SAFETY: By the invariants of both types, what is on the list outlives the `Bh`.
+            let attachment = unsafe { link.load(Acquire).as_ref() }?;
+            if attachment.device == device {
+                return Some(attachment);
+            }
+            link = &attachment.next;
+        }
+    }
+
+    /// # Safety
+    ///
+    /// Only UDP may call this, as the `encap_rcv` of a socket that [`Sockets::open`] made.
+    unsafe extern "C" fn receive(sk: *mut bindings::sock, skb: *mut bindings::sk_buff) -> c_int {
+        // SAFETY: The receive path runs with bottom halves off.
+        let bh = &*unsafe { Bh::assume() };
+        let mut raw = bindings::net_arrival::default();
+        // SAFETY: UDP passed both, in an RCU read-side section.
+        unsafe { bindings::udp_describe(sk, skb, &mut raw) };
+
+        // SAFETY: The user data is null or `first`, which `drop` keeps for a grace period.
+        let attachment = unsafe {
+            let first = raw
+                .user_data
+                .cast::<Atomic<*const Attachment<H>>>()
+                .as_ref();
+            first.and_then(|first| {
+                Self::find(first, bh, raw.dev).or_else(|| Self::find(first, bh, raw.real_dev))
+            })
+        };
+        if let Some(handler) = attachment.and_then(|attachment| attachment.handler(bh)) {
+            // SAFETY: `raw` describes the buffer, which is ours until we free it below.
+            match unsafe { Arrival::new(skb, &raw) } {
+                Some(arrival) => handler.receive(bh, arrival),
+                None => handler.reject(bh),
+            }
+        }
+        // SAFETY: Returning zero tells UDP that we took the buffer. Bottom halves are off.
+        unsafe { bindings::skb_consume(skb) };
+        0
+    }
+}
+
+impl<H> Drop for Sockets<H> {
+    fn drop(&mut self) {
+        for sk in self.by_family.into_iter().filter(|sk| !sk.is_null()) {
+            // SAFETY: By the invariant it is open, and nothing sends through it any more.
+            unsafe { bindings::udp_close(sk) };
+        }
+        // A packet on another CPU may have read the user data already.
+        wait_for_packets();
+    }
+}
+
+/// Waits for a grace period, which is a short one for a holder of the RTNL lock.
+fn wait_for_packets() {
+    // SAFETY: It has no preconditions beyond a context that may sleep.
+    unsafe { bindings::synchronize_net() };
+}
+
+/// What an attached link holds.
+struct Member<H: Handler> {
+    attachment: Arc<Attachment<H>>,
+    sockets: Arc<Sockets<H>>,
+    device: ARef<NetDevice>,
+    /// One entry for each join.
+    groups: KVec<IpAddr>,
+}
+
+impl<H: Handler> Member<H> {
+    fn leave(&self, _: &Rtnl, group: IpAddr) {
+        // SAFETY: We hold the device and the RTNL lock, and the address has four words.
+        unsafe {
+            bindings::dev_leave(self.device.as_raw(), words(group).as_ptr(), group.is_ipv6())
+        };
+    }
+}
+
+/// The attached links of a service.
+#[pin_data]
+pub(super) struct Registry<H: Handler> {
+    #[pin]
+    members: Mutex<KVec<Member<H>>>,
+}
+
+impl<H: Handler> Registry<H> {
+    fn remove(&self, rtnl: &Rtnl, chosen: impl Fn(&Member<H>) -> bool) {
+        let mut members = self.members.lock();
+        let Some(Ok(member)) = members
+            .iter()
+            .position(chosen)
+            .map(|index| members.remove(index))
+        else {
+            return;
+        };
+        let attachment = &*member.attachment;
+        let links = members.iter().map(|other| &other.attachment.next);
+        for link in Iterator::chain(links, [&member.sockets.first]) {
+            if core::ptr::eq(link.load(Relaxed), attachment) {
+                link.store(attachment.next.load(Relaxed), Release);
+            }
+        }
+        attachment.sockets.store(null(), Release);
+        // INVARIANT: The member keeps the attachment and the sockets alive until after this.
+        wait_for_packets();
+        attachment.routes.clear();
+        member
+            .groups
+            .iter()
+            .for_each(|group| member.leave(rtnl, *group));
+    }
+
+    pub(super) fn detach(&self, attachment: &Arc<Attachment<H>>) {
+        self.remove(&Rtnl::lock(), |member| {
+            Arc::ptr_eq(&member.attachment, attachment)
+        });
+    }
+
+    /// Runs `action` on the member that has `attachment`, or fails with `ENODEV`.
+    fn with_member(
+        &self,
+        attachment: &Arc<Attachment<H>>,
+        action: impl FnOnce(&Rtnl, &mut Member<H>) -> Result,
+    ) -> Result {
+        let rtnl = Rtnl::lock();
+        let mut members = self.members.lock();
+        let member = members
+            .iter_mut()
+            .find(|member| Arc::ptr_eq(&member.attachment, attachment));
+        action(&rtnl, member.ok_or(ENODEV)?)
+    }
+
+    pub(super) fn join(&self, attachment: &Arc<Attachment<H>>, group: IpAddr) -> Result {
+        if !group.is_multicast() {
+            return Err(EINVAL);
+        }
+        self.with_member(attachment, |_, member| {
+            member.groups.reserve(1, GFP_KERNEL)?;
+            let device = member.device.as_raw();
+            // SAFETY: We hold the device and the RTNL lock, and the address has four words.
+            to_result(unsafe {
+                bindings::dev_join(device, words(group).as_ptr(), group.is_ipv6())
+            })?;
+            Ok(member.groups.push_within_capacity(group)?)
+        })
+    }
+
+    pub(super) fn leave(&self, attachment: &Arc<Attachment<H>>, group: IpAddr) {
+        // A detached link has left all its groups.
+        let _ = self.with_member(attachment, |rtnl, member| {
+            let index = member.groups.iter().position(|joined| *joined == group);
+            let group = member.groups.remove(index.ok_or(ENOENT)?)?;
+            member.leave(rtnl, group);
+            Ok(())
+        });
+    }
+}
+
+/// Detaches the links of devices that go away, which is all of them when it is unregistered.
+struct Reaper<H: Handler>(Arc<Registry<H>>);
+
+impl<H: Handler> Observer for Reaper<H> {
+    fn event(&self, device: &NetDevice, event: Event) {
+        if event == Event::Unregister {
+            // SAFETY: Observers run under the lock.
+            let rtnl = unsafe { Rtnl::assume() };
+            self.0.remove(&rtnl, |member| *member.device == *device);
+        }
+    }
+}
+
+/// A UDP port, over IPv4 and IPv6. It is bound in a namespace while a [`Link`] is attached there.
+///
+/// Creating and dropping a service sleep as a [`Notifier`] does, so a module keeps one for life.
+pub struct Service<H: Handler> {
+    port: u16,
+    reaper: Notifier<Reaper<H>>,
+}
+
+impl<H: Handler> Service<H> {
+    /// Creates the service, which binds nothing yet.
+    pub fn new(port: u16) -> Result<Self> {
+        let registry = pin_init!(Registry { members <- new_mutex!(KVec::new()) });
+        let reaper = Notifier::register(Reaper(Arc::pin_init(registry, GFP_KERNEL)?))?;
+        Ok(Self { port, reaper })
+    }
+
+    /// Attaches `device`. Sleeps and takes the RTNL lock.
+    ///
+    /// Fails with `EADDRINUSE` if another socket of the namespace has the port, with `EEXIST` if
+    /// the device is attached already, and with `ENODEV` if it is going away.
+    pub fn attach(&self, device: &NetDevice) -> Result<Link<H>> {
+        let registry = &self.reaper.observer().0;
+        let attachment = Arc::new(Attachment::new(device)?, GFP_KERNEL)?;
+
+        let _rtnl = Rtnl::lock();
+        let mut members = registry.members.lock();
+        // SAFETY: The device is alive, and under the RTNL lock it stays where and as it is.
+        if !unsafe { bindings::dev_is_registered(device.as_raw()) } {
+            return Err(ENODEV);
+        }
+        if members.iter().any(|member| *member.device == *device) {
+            return Err(EEXIST);
+        }
+        members.reserve(1, GFP_KERNEL)?;
+
+        // SAFETY: As above.
+        let net = unsafe { bindings::dev_net(device.as_raw()) };
+        let sockets = match members.iter().find(|member| member.sockets.net == net) {
+            Some(neighbour) => neighbour.sockets.clone(),
+            // SAFETY: Only members keep the sockets, and the reaper removes each before its device
+            // has left the namespace.
+            None => unsafe { Sockets::open(net, self.port) }?,
+        };
+        members.push_within_capacity(Member {
+            attachment: attachment.clone(),
+            sockets: sockets.clone(),
+            device: device.into(),
+            groups: KVec::new(),
+        })?;
+
+        // INVARIANT: The member keeps both alive until `Registry::remove` has undone this.
+        attachment.sockets.store(Arc::as_ptr(&sockets), Release);
+        attachment.next.store(sockets.first.load(Relaxed), Release);
+        sockets.first.store(Arc::as_ptr(&attachment), Release);
+        Ok(Link {
+            registry: registry.clone(),
+            attachment,
+        })
+    }
+}
+
+/// Whether `error` is `EADDRINUSE`, for which the kernel crate has no constant.
+pub fn is_port_taken(error: Error) -> bool {
+    error.to_errno() == -(bindings::EADDRINUSE as c_int)
+}
