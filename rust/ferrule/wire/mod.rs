@@ -1,3 +1,28 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The network.
+//! RoCEv2 packets: their format, and their way to and from a network device.
+//!
+//! This layer knows nothing of queue pairs or memory. It turns a [`Header`] and a payload into a
+//! packet on a [`Route`], and hands each valid [`Packet`] that arrives to a [`Receiver`]. Each side
+//! makes one pass over the bytes for the ICRC, and the only copies are the transport's own.
+
+mod batch;
+mod crc;
+mod encode;
+mod endpoint;
+mod header;
+mod icrc;
+mod inbound;
+mod layout;
+mod parse;
+mod psn;
+mod route;
+#[cfg(CONFIG_KUNIT = "y")]
+mod tests;
+
+pub(crate) use batch::{Batch, NoMemory, Writer};
+pub(crate) use endpoint::{Endpoint, Network};
+pub(crate) use header::{Aeth, Deth, Extra, Header, Nak, Op, Position, Reth, Service, Syndrome};
+pub(crate) use inbound::{Packet, Receiver};
+pub(crate) use psn::Psn;
+pub(crate) use route::{Origin, Path, Route};

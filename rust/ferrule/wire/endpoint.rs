@@ -1,0 +1,93 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A link's attachment to its network device.
+
+use super::{inbound::Inbound, route::PORT, Batch, Receiver, Route};
+use crate::device::counters::Counters;
+use core::net::IpAddr;
+use kernel::{prelude::*, sync::Arc};
+use rdma::{
+    net::{is_port_taken, Link, NetDevice, Service},
+    sync::Bh,
+};
+
+/// The most memory that unreliable packets may hold in a namespace's queues before their senders
+/// pause. It is less than a default queue of 1000 of the smallest packets, so none overflows.
+const SEND_BUDGET: usize = 512 * 1024;
+
+/// The RoCEv2 port of every namespace. The module has one, which outlives its endpoints.
+pub(crate) struct Network(Service<Inbound>);
+
+impl Network {
+    pub(crate) fn new() -> Result<Self> {
+        Service::new(PORT).map(Self)
+    }
+}
+
+/// Sends and receives the packets of one link.
+///
+/// If its network device is unregistered or moved, the endpoint lets go of it at once, and what is
+/// sent afterwards is lost. Whatever sleeps here also takes the RTNL lock.
+pub(crate) struct Endpoint {
+    pub(super) link: Link<Inbound>,
+    pub(super) counters: Arc<Counters>,
+}
+
+impl Endpoint {
+    /// Attaches to `device`, and binds the port if this is the namespace's first link. Sleeps.
+    pub(crate) fn open(
+        network: &Network,
+        device: &NetDevice,
+        counters: Arc<Counters>,
+    ) -> Result<Arc<Self>> {
+        let link = network.0.attach(device).inspect_err(|&error| {
+            if is_port_taken(error) {
+                pr_err!(
+                    "{}: UDP port {} is taken in this network namespace; if it has an rxe link, \
+                     delete that or use another namespace\n",
+                    device.name(),
+                    PORT
+                );
+            } else if error == EEXIST {
+                pr_err!(
+                    "{}: this network device already has a link\n",
+                    device.name()
+                );
+            }
+        })?;
+        Ok(Arc::new(Self { link, counters }, GFP_KERNEL)?)
+    }
+
+    /// Starts handing packets to `receiver`. May sleep.
+    pub(crate) fn listen(&self, receiver: Arc<dyn Receiver>) -> Result {
+        self.link
+            .listen(Inbound::new(receiver, self.counters.clone()))
+    }
+
+    /// Releases the device, the port and the receiver, which has stopped running. Sleeps.
+    pub(crate) fn close(&self) {
+        self.link.close();
+    }
+
+    /// Receives a multicast group, including what this link sends to it. Sleeps.
+    pub(crate) fn join(&self, group: IpAddr) -> Result {
+        self.link.join(group)
+    }
+
+    /// Undoes one [`Endpoint::join`]. Sleeps.
+    pub(crate) fn leave(&self, group: IpAddr) {
+        self.link.leave(group);
+    }
+
+    /// Starts a run of packets along `route`.
+    #[inline]
+    pub(crate) fn batch<'a>(&'a self, bh: &'a Bh, route: &'a Route) -> Batch<'a> {
+        Batch::new(self, bh, route)
+    }
+
+    /// Whether UC and UD senders should pause. Nothing tells them when to go on, so they poll. RC
+    /// has its window instead, and its packets are not counted.
+    pub(crate) fn congested(&self) -> bool {
+        self.link.backlog(&Bh::disable()) >= SEND_BUDGET
+    }
+}

@@ -1,0 +1,158 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What the transport headers of a packet say, apart from how they are laid out.
+
+use super::Psn;
+use crate::ids::{Iova, Key, QpNumber};
+
+/// A transport service.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Service {
+    Rc,
+    Uc,
+    Ud,
+}
+
+/// A packet's place in its message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Position {
+    First,
+    Middle,
+    Last,
+    Only,
+}
+
+impl Position {
+    pub(crate) const fn of(first: bool, last: bool) -> Self {
+        match (first, last) {
+            (true, false) => Self::First,
+            (false, false) => Self::Middle,
+            (false, true) => Self::Last,
+            (true, true) => Self::Only,
+        }
+    }
+
+    pub(crate) const fn is_first(self) -> bool {
+        matches!(self, Self::First | Self::Only)
+    }
+
+    pub(crate) const fn is_last(self) -> bool {
+        matches!(self, Self::Last | Self::Only)
+    }
+}
+
+/// The remote memory that an RDMA operation names (IBA 9.3.3).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Reth {
+    pub(crate) iova: Iova,
+    pub(crate) key: Key,
+    pub(crate) len: u32,
+}
+
+/// The sender of a datagram (IBA 9.3.2).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Deth {
+    pub(crate) qkey: u32,
+    pub(crate) source: QpNumber,
+}
+
+/// Why a responder refused a request (IBA 9.7.5.2.4).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Nak {
+    Sequence,
+    InvalidRequest,
+    RemoteAccess,
+    RemoteOperation,
+    /// A code that is reserved, or that belongs to the reliable datagram service.
+    Other,
+}
+
+/// A responder's verdict.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Syndrome {
+    /// Success. End-to-end credits are neither offered nor read.
+    Ack,
+    /// Receiver not ready, with the five-bit code of the time to wait.
+    Rnr(u8),
+    Nak(Nak),
+}
+
+/// An acknowledgement (IBA 9.3.5).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Aeth {
+    pub(crate) syndrome: Syndrome,
+    /// The count of completed messages; only its low 24 bits travel.
+    pub(crate) msn: u32,
+}
+
+/// What the last packet of a message may carry besides its payload.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Extra {
+    None,
+    /// Immediate data, in host byte order.
+    Immediate(u32),
+    Invalidate(Key),
+}
+
+/// An operation and its extended headers.
+///
+/// A field for which the opcode has no room is not sent: `extra` before the last packet, `reth`
+/// after the first, `aeth` in the middle of a response, an invalidation on anything but a SEND.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Op {
+    Send {
+        position: Position,
+        extra: Extra,
+    },
+    Write {
+        position: Position,
+        /// Present in the first packet.
+        reth: Option<Reth>,
+        extra: Extra,
+    },
+    Datagram {
+        deth: Deth,
+        extra: Extra,
+    },
+    Read(Reth),
+    CompareSwap {
+        iova: Iova,
+        key: Key,
+        compare: u64,
+        swap: u64,
+    },
+    FetchAdd {
+        iova: Iova,
+        key: Key,
+        add: u64,
+    },
+    /// The eight bytes to write are the payload.
+    AtomicWrite(Reth),
+    Flush {
+        reth: Reth,
+        /// The placement type bits: 1 for global visibility, 2 for persistence.
+        placement: u8,
+        whole_region: bool,
+    },
+    Ack(Aeth),
+    AtomicAck {
+        aeth: Aeth,
+        original: u64,
+    },
+    ReadResponse {
+        position: Position,
+        /// Absent in the middle of a response.
+        aeth: Option<Aeth>,
+    },
+}
+
+/// The transport headers of one packet. The partition is always the default one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Header {
+    pub(crate) service: Service,
+    pub(crate) op: Op,
+    pub(crate) dest: QpNumber,
+    pub(crate) psn: Psn,
+    pub(crate) solicited: bool,
+    pub(crate) ack_request: bool,
+}

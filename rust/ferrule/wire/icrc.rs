@@ -1,0 +1,58 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The invariant CRC that ends every packet (IBA 7.8.1 and annex A17.3.3).
+//!
+//! It covers the packet from the IP header on, with ones in place of the fields that the network
+//! may change. The IPv4 identification and both lengths are not among those, so the headers given
+//! here must be the ones that the packet has on the wire.
+
+use super::{crc, layout::Bth};
+use kernel::prelude::*;
+use rdma::net::{Headers, IpHeader, Ipv4Header, Ipv6Header, UdpHeader};
+use zerocopy_derive::Immutable;
+
+pub(super) const ICRC_LEN: usize = 4;
+
+/// The CRC's state after the eight bytes of ones that stand in for InfiniBand's local header.
+const AFTER_LOCAL_HEADER: u32 = 0xdebb_20e3;
+
+/// The headers that have variant fields, side by side so that the CRC takes them in whole words.
+#[derive(IntoBytes, Immutable)]
+#[repr(C, packed)]
+struct Masked<Ip> {
+    ip: Ip,
+    udp: UdpHeader,
+    bth: Bth,
+}
+
+/// The ICRC of `packet`, which runs from the BTH to the end of the padding, as it is sent.
+///
+/// Returns `None` if there is no whole BTH.
+pub(super) fn compute(headers: &Headers, packet: &[u8]) -> Option<[u8; ICRC_LEN]> {
+    let (mut bth, rest) = Bth::read_from_prefix(packet).ok()?;
+    bth.dest[0] = 0xff;
+    let udp = UdpHeader {
+        checksum: [0xff; 2],
+        ..headers.udp
+    };
+    let crc = match headers.ip {
+        IpHeader::V4(ip) => {
+            let ip = Ipv4Header {
+                tos: 0xff,
+                ttl: 0xff,
+                checksum: [0xff; 2],
+                ..ip
+            };
+            crc::short(AFTER_LOCAL_HEADER, Masked { ip, udp, bth }.as_bytes())
+        }
+        IpHeader::V6(ip) => {
+            let ip = Ipv6Header {
+                version_class_label: [ip.version_class_label[0] | 0x0f, 0xff, 0xff, 0xff],
+                hop_limit: 0xff,
+                ..ip
+            };
+            crc::short(AFTER_LOCAL_HEADER, Masked { ip, udp, bth }.as_bytes())
+        }
+    };
+    Some((!crc::update(crc, rest)).to_le_bytes())
+}

@@ -1,0 +1,100 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Where packets go and where they came from.
+
+use super::Header;
+use crate::ids::QpNumber;
+use core::net::IpAddr;
+use kernel::prelude::*;
+use rdma::net::{Flow, FlowSpec, Headers, IpHeader};
+
+/// The UDP port of RoCEv2.
+pub(super) const PORT: u16 = 4791;
+
+/// The network's part of an address vector.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Path {
+    pub(crate) source: IpAddr,
+    pub(crate) dest: IpAddr,
+    /// The network device of the source GID: the link's own, or a VLAN on it.
+    pub(crate) ifindex: i32,
+    pub(crate) hop_limit: u8,
+    pub(crate) traffic_class: u8,
+    pub(crate) flow_label: u32,
+}
+
+/// A [`Path`] between two QPs, with its IP and UDP headers built.
+#[derive(Clone)]
+pub(crate) struct Route {
+    path: Path,
+    /// `None` if the two addresses are of different families: nothing can be sent.
+    pub(super) flow: Option<Flow>,
+}
+
+impl Route {
+    pub(crate) fn new(path: Path, source: QpNumber, dest: QpNumber) -> Self {
+        let flow = Flow::new(&FlowSpec {
+            source: path.source,
+            dest: path.dest,
+            source_port: source_port(path.flow_label, source, dest),
+            dest_port: PORT,
+            ifindex: path.ifindex,
+            hop_limit: path.hop_limit,
+            traffic_class: path.traffic_class,
+            flow_label: path.flow_label,
+        });
+        Self { path, flow }
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+}
+
+/// The source port carries entropy for multipath routing. This is the mapping that the RDMA core
+/// gives hardware drivers (`rdma_get_udp_sport()`), so both directions of a connection agree.
+fn source_port(flow_label: u32, source: QpNumber, dest: QpNumber) -> u16 {
+    let label = if flow_label == 0 {
+        let product = u64::from(source.0) * u64::from(dest.0);
+        let folded = product ^ (product >> 20);
+        (folded ^ (folded >> 40)) as u32
+    } else {
+        flow_label
+    };
+    0xc000 | ((label & 0x3fff) ^ ((label >> 14) & 0x3f)) as u16
+}
+
+/// What the network headers of a received packet said.
+#[derive(Clone, Copy)]
+pub(crate) struct Origin {
+    pub(crate) source: IpAddr,
+    pub(crate) dest: IpAddr,
+    pub(crate) vlan: Option<u16>,
+    /// For a datagram, the 40 bytes that precede it in the receive buffer: the IPv6 header, or 20
+    /// zeroes and the IPv4 header (annex A17.4.5.2). Meaningless for other packets.
+    pub(crate) grh: [u8; 40],
+}
+
+impl Origin {
+    /// What a receiver would see of a packet sent along `path`, for the path that builds none.
+    pub(crate) fn of(path: &Path, header: &Header, payload_len: u32) -> Self {
+        let len = header.packet_len(payload_len);
+        let flow = Route::new(*path, header.dest, header.dest).flow;
+        Self {
+            source: path.source,
+            dest: path.dest,
+            vlan: None,
+            grh: flow.map_or([0; 40], |flow| grh(&flow.headers().segment(0, len))),
+        }
+    }
+}
+
+/// Builds [`Origin::grh`].
+pub(super) fn grh(headers: &Headers) -> [u8; 40] {
+    let mut grh = [0; 40];
+    match headers.ip {
+        IpHeader::V4(ip) => grh[20..].copy_from_slice(ip.with_checksum().as_bytes()),
+        IpHeader::V6(ip) => grh.copy_from_slice(ip.as_bytes()),
+    }
+    grh
+}
