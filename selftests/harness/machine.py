@@ -42,6 +42,7 @@ class Machine:
     def environment(self) -> dict[str, str]:
         """What programs in the guest are told about it."""
         pci = {"FERRULE_PCI": "0000:01:00.0"} if self.kind.startswith("iommu") else {}
+        pci |= {"FERRULE_PCI_ATS": "1"} if self.kind == "iommu-ats" else {}
         return pci | {"FERRULE_NETDEV": "eth0" if self.kind == "pair" else "veth0"}
 
     def command(self, booted: kernel.Kernel, scratch: Path) -> list[str]:

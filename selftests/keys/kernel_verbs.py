@@ -1,0 +1,62 @@
+#!/usr/bin/python3
+# SPDX-License-Identifier: GPL-2.0
+"""Runs the kernel verbs user in kmod/: fast registration, DMA keys, posting and draining.
+
+ferrule-run:
+ferrule-run: module="local_copy=0"
+ferrule-run: module="max_seg_size=262144"
+ferrule-run: module="ats=1 ats_kernel_keys=1"
+"""
+
+import functools
+import re
+from pathlib import Path
+
+import counters
+import driver
+import ktap
+from commands import run
+from settings import BUILD, DEVICE
+
+MODULE = "ferrule_test_verbs"
+SUITES = ("kverbs_fast_reg", "kverbs_posting")
+
+
+def verdict(report, number):
+    """One case of a KUnit report, with the diagnostics that precede its result."""
+    pattern = rf"((?:^(?!\s*(?:not )?ok ).*\n)*)^ +(not )?ok {number} (.*)"
+    match = re.search(pattern, report, re.MULTILINE)
+    ktap.check(match and not match[2] and "# SKIP" not in match[3], match[0] if match else report)
+
+
+def suite_cases(suite):
+    report = Path("/sys/kernel/debug/kunit", suite, "results").read_text()
+    planned = re.findall(r"^ +1\.\.(\d+)", report, re.MULTILINE)
+    names = dict(re.findall(r"^ +(?:not )?ok (\d+) (\w+)", report, re.MULTILINE))
+    for number in range(1, int(planned[0]) + 1):
+        yield names.get(str(number), suite), functools.partial(verdict, report, number)
+
+
+def main():
+    before = counters.read()
+    run(["insmod", BUILD / "kmod" / f"{MODULE}.ko", f"device={DEVICE}"], timeout=300)
+    try:
+        cases = [case for suite in SUITES for case in suite_cases(suite)]
+    finally:
+        run(["rmmod", MODULE])
+    moved = counters.since(before)
+
+    def traffic_took_the_expected_path():
+        local = driver.parameter("local_copy") == "1"
+        ktap.equal(moved["local_messages"] > 0, local, "use of the local path")
+        ktap.equal(moved["sent_pkts"] > 0, not local, "use of the wire")
+
+    def only_ats_keys_used_the_translation_cache():
+        ats = driver.parameter("ats_kernel_keys") == "1"
+        for name in ("ats_hits", "ats_misses", "ats_flushes"):
+            ktap.equal(moved[name] > 0, ats, f"movement of {name}")
+
+    ktap.main([*cases, traffic_took_the_expected_path, only_ats_keys_used_the_translation_cache])
+
+
+main()
