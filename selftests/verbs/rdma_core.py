@@ -1,0 +1,79 @@
+#!/usr/bin/env python3
+# SPDX-License-Identifier: GPL-2.0
+"""rdma-core's own suite passes, with the preload library, and skips only what is listed.
+
+ferrule-run: timeout=900
+ferrule-run: module="local_copy=0" timeout=900
+"""
+
+import json
+import sys
+from collections import Counter
+from fnmatch import fnmatchcase
+from functools import cache
+from pathlib import Path
+
+import driver
+import ktap
+import links
+from commands import run
+from settings import BUILD, DEVICE, LONG
+
+HERE = Path(__file__).parent
+HUGE_PAGES = Path("/proc/sys/vm/nr_hugepages")
+
+
+def run_suite(device, tests=(), ns=None, env=None):
+    """Each test's outcome and its explanation."""
+    before = HUGE_PAGES.read_text()
+    HUGE_PAGES.write_text("8")
+    try:
+        command = [sys.executable, HERE / "lib/suite.py", device, *tests]
+        results = json.loads(run(command, ns=ns, env=env, timeout=1800).splitlines()[-1])
+    finally:
+        HUGE_PAGES.write_text(before)
+    ktap.note(f"{device}: {dict(Counter(outcome for outcome, _ in results.values()))}")
+    return results
+
+
+@cache
+def on_ferrule():
+    return run_suite(DEVICE, env={"LD_PRELOAD": str(BUILD / "preload/libferrule-preload.so")})
+
+
+def having(wanted, results):
+    return {name: why for name, (outcome, why) in results.items() if outcome == wanted}
+
+
+def expect_none(tests, what):
+    ktap.check(not tests, f"{what}:\n" + "\n".join(f"{name}: {why}" for name, why in tests.items()))
+
+
+def nothing_fails():
+    expect_none(having("fail", on_ferrule()), "failed")
+
+
+def skips_are_those_listed():
+    lines = (HERE / "rdma_core.skips").read_text().splitlines()
+    patterns = [line for line in lines if line and not line.startswith("#")]
+    skipped = having("skip", on_ferrule())
+    listed = {name for name in on_ferrule() if any(fnmatchcase(name, p) for p in patterns)}
+    expect_none({name: skipped[name] for name in skipped.keys() - listed}, "new skips")
+    expect_none({name: on_ferrule()[name][0] for name in listed - skipped.keys()}, "not skipped")
+    unused = [p for p in patterns if not any(fnmatchcase(name, p) for name in skipped)]
+    ktap.equal(unused, [], "patterns that match nothing")
+
+
+def rxe_passes_nothing_more():
+    """The short form asks rxe only about the tests that Ferrule did not pass."""
+    missed = sorted(on_ferrule().keys() - having("pass", on_ferrule()).keys())
+    with links.connected("rxe", "rxe") as (end, _):
+        links.wait_gid(end.device, end.address)
+        passed = having("pass", run_suite(end.device, () if LONG else missed, end.ns))
+    expect_none({name: on_ferrule()[name] for name in missed if name in passed}, "pass on rxe")
+
+
+cases = [nothing_fails, skips_are_those_listed]
+if driver.parameter("local_copy") == "1":
+    cases.append(rxe_passes_nothing_more)
+ktap.main(cases)
