@@ -124,7 +124,7 @@ static bool has_local_path(const struct device *device)
 
 bool local_copy(const struct device *device)
 {
-	return has_local_path(device) && read_number("/sys/module/ferrule/parameters/local_copy");
+	return has_local_path(device) && read_number(LOCAL_COPY_PARAMETER);
 }
 
 struct path_mark path_mark(const struct device *device)

@@ -6,6 +6,8 @@
 #include <infiniband/verbs.h>
 #include <stdbool.h>
 
+#define LOCAL_COPY_PARAMETER "/sys/module/ferrule/parameters/local_copy"
+
 enum { PORT = 1 };
 
 struct device {

@@ -109,7 +109,7 @@ int ktap_done(void)
 	printf("1..%u\n", cases);
 	if (failed)
 		return KSFT_FAIL;
-	return skipped == cases ? KSFT_SKIP : KSFT_PASS;
+	return skipped < cases ? KSFT_PASS : KSFT_SKIP;
 }
 
 void ktap_note(const char *format, ...)

@@ -380,7 +380,7 @@ int main(void)
 	spare_nothing(true);
 	RUN(write_cold, in_this_thread, "posting to a cold page");
 	RUN(write_cold, in_the_workers, "handling a page fault");
-	if (!read_number("/sys/module/ferrule/parameters/local_copy")) {
+	if (!read_number(LOCAL_COPY_PARAMETER)) {
 		RUN(write_pinned, in_this_thread, "sending packets");
 	} else {
 		RUN(open_device, in_this_thread, "opening the device");

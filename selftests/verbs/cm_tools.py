@@ -10,8 +10,9 @@ from functools import partial
 
 import ktap
 from commands import Process, run
-from lib import stock
 from settings import ADDRESS, NETDEV
+
+from lib import stock
 
 GROUP = "239.1.2.3"
 

@@ -303,7 +303,7 @@ static void diagnostics_are_for_root(void)
 			 files[i]);
 		CHECK_SYS(stat(path, &status));
 		CHECK_EQ(status.st_uid, 0);
-		CHECK_EQ(status.st_mode & (S_IRWXG | S_IRWXO), 0);
+		CHECK_EQ(status.st_mode & 0077, 0);
 	}
 }
 

@@ -15,8 +15,9 @@ from functools import partial
 import driver
 import ktap
 import links
-from lib import stock
 from settings import ADDRESS, DEVICE, LONG
+
+from lib import stock
 
 ITERATIONS = 20
 TRANSPORTS = {"send": "RC UC UD", "write": "RC UC", "read": "RC", "atomic": "RC"}
