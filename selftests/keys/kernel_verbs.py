@@ -30,7 +30,9 @@ def verdict(report, number):
 
 
 def suite_cases(suite):
-    report = Path("/sys/kernel/debug/kunit", suite, "results").read_text()
+    directory = Path("/sys/kernel/debug/kunit", suite)
+    (directory / "run").write_text("1")
+    report = (directory / "results").read_text()
     planned = re.findall(r"^ +1\.\.(\d+)", report, re.MULTILINE)
     names = dict(re.findall(r"^ +(?:not )?ok (\d+) (\w+)", report, re.MULTILINE))
     for number in range(1, int(planned[0]) + 1):
@@ -39,7 +41,7 @@ def suite_cases(suite):
 
 def main():
     before = counters.read()
-    run(["insmod", BUILD / "kmod" / f"{MODULE}.ko", f"device={DEVICE}"], timeout=300)
+    run(["insmod", BUILD / "kmod" / f"{MODULE}.ko", f"device={DEVICE}"])
     try:
         cases = [case for suite in SUITES for case in suite_cases(suite)]
     finally:

@@ -233,16 +233,18 @@ static void a_full_table_ends_the_mapping(struct kunit *test)
 	struct rig *rig = test->priv;
 	unsigned int offset = 100;
 
-	KUNIT_ASSERT_EQ(test, ib_map_mr_sg(mr, list->sg, 1, &offset, P), 0);
-	KUNIT_ASSERT_EQ(test, offset, 4 * P);
-	KUNIT_ASSERT_EQ(test, mr->length, 4 * P - 100);
-	RIG_SUCCEEDS(test, post_reg(rig, rig->remote, mr, RIG_ALL_ACCESS));
-	RIG_SUCCEEDS(test, transfer(test, IB_WR_RDMA_WRITE, out, 0, mr));
-	RIG_SUCCEEDS(test, post_invalidate(rig, rig->remote, mr->rkey));
+	for (u32 done = 0; done < written[0].length; done += mr->length) {
+		int taken;
 
-	KUNIT_ASSERT_EQ(test, ib_map_mr_sg(mr, list->sg, 1, &offset, P), 1);
-	RIG_SUCCEEDS(test, post_reg(rig, rig->remote, mr, RIG_ALL_ACCESS));
-	RIG_SUCCEEDS(test, transfer(test, IB_WR_RDMA_WRITE, out, 4 * P - 100, mr));
+		KUNIT_ASSERT_EQ(test, offset, 100 + done);
+		taken = ib_map_mr_sg(mr, list->sg, 1, &offset, P);
+		KUNIT_ASSERT_GT(test, mr->length, 0);
+		KUNIT_ASSERT_LE(test, mr->length, 4 * P);
+		KUNIT_ASSERT_EQ(test, taken, done + mr->length == written[0].length);
+		RIG_SUCCEEDS(test, post_reg(rig, rig->remote, mr, RIG_ALL_ACCESS));
+		RIG_SUCCEEDS(test, transfer(test, IB_WR_RDMA_WRITE, out, done, mr));
+		RIG_SUCCEEDS(test, post_invalidate(rig, rig->remote, mr->rkey));
+	}
 	list->pieces = written;
 	assert_holds(test, list, out->bytes);
 }

@@ -38,8 +38,7 @@ static long shown(const char *object, const char *name, int *count)
 	long sum = 0, value;
 	FILE *output;
 
-	snprintf(command, sizeof(command), "rdma stat show %s %s%s", object, device->name,
-		 strcmp(object, "link") ? "" : "/1");
+	snprintf(command, sizeof(command), "rdma stat show %s | grep -w %s", object, device->name);
 	output = CHECK_PTR(popen(command, "r"));
 	for (*count = 0; fscanf(output, "%63s", word) == 1;) {
 		if (!strcmp(word, name) && fscanf(output, "%ld", &value) == 1) {
@@ -61,7 +60,7 @@ static void per_region(void)
 	exercise();
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
 		ktap_context("%s", names[i]);
-		CHECK_EQ(shown("mr dev", names[i], &regions), 2 * expected[i]);
+		CHECK_EQ(shown("mr", names[i], &regions), 2 * expected[i]);
 		CHECK_EQ(regions, 2);
 	}
 }
