@@ -3,6 +3,8 @@
 # One module of three crates: generated bindings, the safe abstractions over
 # them, and the driver. Each crate sees only the one below it.
 
+include $(src)/tools/requirements.mk
+
 obj-m := ferrule.o
 
 areas := core verbs memory net

@@ -4,16 +4,27 @@
 
 KDIR ?= /lib/modules/$(shell uname -r)/build
 
-HARNESS_GOALS := bench demo docs format module run shell test test-full tool
+HARNESS_GOALS := bench demo docs format module package run shell test test-full tool
 HARNESS_VARIABLES := ACCEL ARGS BOOT CMD CPUS DRIVER KERNEL LONG MACHINE MEMORY \
 		     MIRROR MODULE SHARE TESTS TIMEOUT
 
-.PHONY: modules modules_install clean help $(HARNESS_GOALS)
+.PHONY: modules modules_install kdir clean help $(HARNESS_GOALS)
 
-modules modules_install:
+# Debian's headers have Rust turned on but lack its metadata, which can be remade.
+modules: kdir
+	@kdir="$(KDIR)"; \
+	if grep -qs '^CONFIG_RUST=y' "$$kdir/.config" && ! test -e "$$kdir/rust/libkernel.rmeta"; then \
+		kdir=$$(tools/packaging/rust_kdir.py "$$kdir") || exit; \
+	fi; \
+	$(MAKE) -C "$$kdir" M="$(CURDIR)" modules
+
+modules_install: kdir
+	$(MAKE) -C "$(KDIR)" M="$(CURDIR)" modules_install
+
+kdir:
 	@test -f "$(KDIR)/Makefile" || { \
-		echo "No kernel build tree at $(KDIR): set KDIR, or try 'make demo'." >&2; exit 1; }
-	$(MAKE) -C "$(KDIR)" M="$(CURDIR)" $@
+		echo "No kernel build tree at $(KDIR): install the kernel's headers," \
+		     "set KDIR, or try 'make demo'." >&2; exit 1; }
 
 clean:
 	rm -rf build

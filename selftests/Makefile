@@ -19,7 +19,7 @@ HELPER_PROGRAMS := $(HELPER_SOURCES:%.c=$(O)/%)
 area = $(firstword $(subst /, ,$1))
 libraries = $(patsubst %.c,$(O)/%.o,$(wildcard lib/*.c $(call area,$1)/lib/*.c))
 
-.PHONY: all helpers preload
+.PHONY: all helpers preload install
 .SECONDARY:
 .SECONDEXPANSION:
 
@@ -30,6 +30,11 @@ helpers: $(HELPER_PROGRAMS) $(if $(wildcard ../tools/preload/Makefile),preload)
 preload:
 	@mkdir -p $(O)/preload
 	$(MAKE) -C ../tools/preload O=$(O)/preload
+
+# For the kernel's kselftest runner, which comes from the source tree KSRC.
+install: all
+	$(if $(and $(INSTALL_PATH),$(KSRC),$(KDIR)),,$(error Set INSTALL_PATH, KSRC and KDIR))
+	python3 -B -m harness.kselftest "$(O)" "$(KDIR)" "$(KSRC)" "$(INSTALL_PATH)"
 
 $(O)/%.o: %.c
 	@mkdir -p $(@D)

@@ -7,7 +7,7 @@ import shlex
 import sys
 from collections.abc import Callable, Collection
 
-from . import build, docs, kernel, lint, paths, steps, suite, testbed
+from . import build, docs, kernel, lint, package, paths, steps, suite, testbed
 from .machine import MACHINES, Machine
 from .testbed import Setup
 
@@ -37,7 +37,7 @@ def _timeout(default: int) -> int:
 def _setup() -> Setup:
     machine = Machine(_choice("MACHINE", MACHINES), _variable("BOOT"))
     driver = _choice("DRIVER", testbed.DEVICES)
-    booted = kernel.ensure(_choice("KERNEL", ("default", "debug")))
+    booted = kernel.ensure(_choice("KERNEL", kernel.NAMES))
     paths.LOGS.mkdir(parents=True, exist_ok=True)
     (paths.BUILD / "versions.txt").write_text(kernel.versions())
     return Setup(booted, machine, driver, long=_variable("LONG") == "1")
@@ -131,6 +131,13 @@ def documents() -> int:
     return 0
 
 
+def distribution() -> int:
+    """make package."""
+    for made in package.build():
+        print(made)
+    return 0
+
+
 def reformat() -> int:
     """make format."""
     lint.reformat(_variable("ARGS").split())
@@ -148,6 +155,7 @@ _COMMANDS: dict[str, Callable[[], int]] = {
     "docs": documents,
     "format": reformat,
     "module": module,
+    "package": distribution,
     "run": run,
     "shell": shell,
     "test": lambda: suite.run(_setup(), _variable("TESTS"), full=False),

@@ -7,9 +7,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import paths, root, steps
+from . import archive, paths, root, steps
 
 FRAGMENT = paths.CHECKOUT / ".config.fragment"
+
+NEXT_SERIES = "7.3"
+NEXT_SUITE = "trixie-backports"
+NAMES = ("default", "debug", NEXT_SERIES)
 
 
 @dataclass(frozen=True)
@@ -55,12 +59,12 @@ def unpacked_source() -> Path:
     return source
 
 
-def unpack(archive: Path, target: Path) -> None:
+def unpack(tarball: Path, target: Path) -> None:
     """Unpack a source archive, so that the target is either whole or absent."""
     partial = Path(f"{target}.partial")
     shutil.rmtree(partial, ignore_errors=True)
     partial.mkdir(parents=True)
-    steps.output("tar", "-xf", archive, "-C", partial, "--strip-components=1", "--no-same-owner")
+    steps.output("tar", "-xf", tarball, "-C", partial, "--strip-components=1", "--no-same-owner")
     partial.rename(target)
 
 
@@ -102,8 +106,29 @@ def build(kernel: Kernel, source: Path, fragments: Sequence[Path]) -> None:
         (kernel.entry / "done").touch()
 
 
+def _next_source() -> tuple[Path, str]:
+    """The source of the next series, and its version."""
+    package = f"linux-source-{NEXT_SERIES}"
+    download = archive.fetch(package, lambda _: [package], NEXT_SUITE)
+    source = download / "source"
+    (deb,) = download.glob("*.deb")
+    with steps.locked(source):
+        if not source.exists():
+            steps.say(f"unpacking Linux {NEXT_SERIES}")
+            steps.output("dpkg-deb", "--extract", deb, download / "contents")
+            unpack(download / f"contents/usr/src/{package}.tar.xz", source)
+            shutil.rmtree(download / "contents")
+    return source, deb.name
+
+
 def ensure(name: str) -> Kernel:
-    """Return the default or the debug kernel, built."""
+    """Return one of the kernels in NAMES, built."""
+    if name == NEXT_SERIES:
+        source, version = _next_source()
+        fragments = [paths.HARNESS / "smoke.config"]
+        kernel = describe(name, version, fragments, [])
+        build(kernel, source, fragments)
+        return kernel
     recipes = {
         "default": ([FRAGMENT], []),
         "debug": ([FRAGMENT, paths.HARNESS / "debug.config"], ["LLVM=1"]),

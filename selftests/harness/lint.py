@@ -64,12 +64,12 @@ def _checkpatch() -> None:
 
 
 def _shellcheck() -> None:
-    scripts = [path for path in _files("") if re.match(rb"#!.*sh\n", path.read_bytes())]
+    scripts = [path for path in _files("", ".postrm") if re.match(rb"#!.*sh\n", path.read_bytes())]
     _check("shellcheck", *scripts, *_files(".sh"))
 
 
 def _mypy() -> None:
-    typed = [paths.HARNESS, paths.SELFTESTS / "lib", *paths.CHECKOUT.glob("tools/*.py")]
+    typed = [paths.HARNESS, paths.SELFTESTS / "lib", *paths.CHECKOUT.glob("tools/**/*.py")]
     _check("mypy", f"--cache-dir={paths.BUILD}/mypy", *typed)
     # On its own, because its module names may clash with those above.
     if bench := sorted(paths.SELFTESTS.glob("bench/*.py")):

@@ -81,6 +81,8 @@ def _mount(root: Path, target: Path | str, *how: object) -> None:
 
 def _enter() -> int:
     root, program = Path(sys.argv[1]), sys.argv[2:]
+    # Only from a mount point can a program inside make mount namespaces of its own.
+    _mount(root, "/", "--bind", root)
     _mount(root, "/run", "-t", "tmpfs", "tmpfs")
     _mount(root, paths.GUEST_ROOT, "--bind", root)
     _mount(root, "/proc", "-t", "proc", "proc")

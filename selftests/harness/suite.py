@@ -6,12 +6,16 @@ import functools
 import re
 from collections.abc import Sequence
 
-from . import build, catalog, docs, kernel, kunit, lint, runner, steps
+from . import build, catalog, docs, kernel, kunit, lint, package, runner, steps
 from .catalog import Run
+from .machine import Machine
 from .results import Report
 from .testbed import Setup
 
 CHECKS = ("lint", "docs", "kunit")
+
+# What the next kernel series, built with few options, must pass.
+SMOKE_TESTS = ("module/smoke", "module/beside_rxe", "module/parameters")
 
 
 def _selection(text: str, runs: Sequence[Run], others: Sequence[str]) -> list[str]:
@@ -44,13 +48,25 @@ def _on_kernel(
     runner.run_all(setup, runs, report, verbose)
 
 
+def _smoke(setup: Setup, runs: Sequence[Run], unit: bool, report: Report, verbose: bool) -> None:
+    try:
+        newer = dataclasses.replace(setup, kernel=kernel.ensure(kernel.NEXT_SERIES))
+    except steps.Error as error:
+        report.fail(f"[{kernel.NEXT_SERIES}] kernel", error)
+    else:
+        _on_kernel(newer, runs, unit, report, verbose)
+
+
 def run(setup: Setup, tests: str, full: bool) -> int:
     """Run the selection, or everything, and return the exit status."""
     runs = catalog.runs()
-    names = _selection(tests, runs, [*CHECKS, *(f"lint/{n}" for n in lint.linters(setup.kernel))])
+    parts = [f"lint/{name}" for name in lint.linters(setup.kernel)]
+    parts += [f"package/{name}" for name in package.CHECKS]
+    names = _selection(tests, runs, [*CHECKS, "package", *parts])
     checks = {name.partition("/")[0] for name in names or CHECKS}
     runs = [run for run in runs if not names or any(map(run.matches, names))]
     runs = [run for run in runs if full or not run.only_full]
+    unit, verbose = "kunit" in checks, bool(names)
     report = Report()
 
     if "lint" in checks:
@@ -59,9 +75,15 @@ def run(setup: Setup, tests: str, full: bool) -> int:
         report.attempt("docs/manual", docs.manual)
         report.attempt("docs/rustdoc", functools.partial(docs.rustdoc, setup.kernel))
     for name in ("default", "debug") if full else (setup.kernel.name,):
-        # The debug kernel is several times slower, so it runs the short forms.
-        long = full and name == "default"
-        here = dataclasses.replace(setup, kernel=kernel.ensure(name), long=long or setup.long)
         chosen = [run for run in runs if run.kernel in (None, name)]
-        _on_kernel(here, chosen, "kunit" in checks, report, verbose=bool(names))
+        if chosen or unit:
+            # The debug kernel is several times slower, so it runs the short forms.
+            long = setup.long or (full and name == "default")
+            here = dataclasses.replace(setup, kernel=kernel.ensure(name), long=long)
+            _on_kernel(here, chosen, unit, report, verbose)
+    smoke = [run for run in runs if run.test in SMOKE_TESTS and run.machine == Machine()]
+    if full and (smoke or unit):
+        _smoke(setup, smoke, unit, report, verbose)
+    if "package" in checks or (full and not names):
+        package.run(names, report)
     return report.close()

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 DEVICE = os.environ.get("FERRULE_DEV", "fer0")
-BUILD = Path(os.environ.get("FERRULE_BUILD", Path(__file__).parent.parent))
+BUILD = Path(os.environ.get("FERRULE_BUILD", Path(__file__).resolve().parent.parent))
 LONG = os.environ.get("FERRULE_LONG") == "1"
 DEBUG_KERNEL = os.environ.get("FERRULE_KERNEL") == "debug"
 

@@ -18,6 +18,7 @@ from commands import run
 
 ROUNDS = 5 if settings.DEBUG_KERNEL else 50
 MESSAGES = 8
+MODULE = run("modinfo --filename ferrule").strip()
 
 
 def leftovers():
@@ -29,7 +30,7 @@ def leftovers():
 
 
 def one_round(local, on_demand):
-    run(["insmod", settings.BUILD / "ferrule.ko", f"local_copy={int(local)}"])
+    run(["insmod", MODULE, f"local_copy={int(local)}"])
     links.add("fer0", settings.NETDEV)
     links.wait_gid("fer0", settings.ADDRESS)
     links.client_server(f"ibv_rc_pingpong -c -s 10000 -n {MESSAGES} {'-o' * on_demand}")

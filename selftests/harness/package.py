@@ -1,0 +1,211 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Installing Ferrule as users do, in a throwaway copy of the root, and booting that.
+
+These guests do not see the checkout, so nothing works by accident of it.
+"""
+
+import contextlib
+import lzma
+import re
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from . import archive, kernel, paths, results, root, steps, testbed
+from .kernel import Kernel
+from .results import Report
+from .testbed import Setup
+
+DIST = paths.BUILD / "dist"
+
+_KSELFTESTS = ("module-smoke",)
+
+_TRAFFIC = """
+pingpong="ibv_rc_pingpong -d fer0 -g 1 -c -s 10000 -n 50 $1"
+$pingpong >/tmp/server &
+until ss -Hltn sport 18515 | grep -q .; do kill -0 $!; sleep 0.1; done
+$pingpong 192.0.2.1
+wait $!
+if grep "invalid data" /tmp/server; then exit 1; fi
+"""
+_INITRD_MODULES = ("9pnet_virtio", "9p", "overlay")
+_INITRD_SCRIPT = """#!/busybox sh
+for module in /*.ko; do /busybox insmod "$module"; done
+/busybox mount -t 9p -o ro,trans=virtio,cache=loose,msize=512000 /dev/root /root
+exec /busybox switch_root /root /mnt/init.sh
+"""
+
+
+def build() -> list[Path]:
+    """Make the Debian package and the source archive, and return their paths in that order."""
+    shutil.rmtree(DIST, ignore_errors=True)
+    steps.step("packaging", ["tools/packaging/build.sh", DIST], paths.LOGS / "package-build.log")
+    return [*DIST.glob("*.deb"), *DIST.glob("*.tar.gz")]
+
+
+def _inside(system: Path, title: str, script: str, *arguments: object) -> str:
+    """Run a script in the copy, with the cache and the checkout visible only meanwhile."""
+    enter = """
+        system=$1 cache=$2 checkout=$3; shift 3
+        mount -t proc proc "$system/proc"
+        for shared in /dev "$cache" "$checkout"; do mount --rbind "$shared" "$system$shared"; done
+        exec chroot "$system" sh -ec "$@"
+    """
+    command = ["unshare", "--mount", "sh", "-ec", enter, "sh", system, paths.CACHE, paths.CHECKOUT]
+    log = paths.LOGS / f"package-{title.replace(' ', '-')}.log"
+    return steps.step(title, [*command, script, "sh", *arguments], log)
+
+
+@contextlib.contextmanager
+def _system() -> Iterator[Path]:
+    """A writable copy of the root."""
+    with tempfile.TemporaryDirectory(dir=paths.BUILD) as name:
+        upper, work, system = (Path(name, part) for part in ("upper", "work", "system"))
+        for directory in (upper, work, system):
+            directory.mkdir()
+        layers = f"lowerdir={paths.GUEST_ROOT},upperdir={upper},workdir={work},userxattr"
+        steps.output("mount", "-t", "overlay", "-o", layers, "overlay", system)
+        try:
+            yield system
+        finally:
+            steps.output("umount", "--recursive", system)
+
+
+@contextlib.contextmanager
+def _with_traffic(booted: Kernel, system: Path, name: str) -> Iterator[testbed.Testbed]:
+    """A guest in which the installed module has moved data, pinned and on demand."""
+    with testbed.booted(Setup(booted, root=system), f"package-{name}") as bed:
+        bed.load()
+        for option in ("", "-o"):
+            bed.must(f"ibv_rc_pingpong {option}", f"set -- {option}\n{_TRAFFIC}")
+        yield bed
+        bed.finish()
+
+
+@dataclass(frozen=True)
+class _DebianKernel(Kernel):
+    """Debian's binary kernel; `entry` holds its image and an initrd."""
+
+    @property
+    def image(self) -> Path:
+        return self.entry / "vmlinuz"
+
+
+def _debian_packages() -> Path:
+    # The Rust metadata is remade from the root's source, so the versions must agree.
+    version = kernel.versions(f"linux-source-{root.SERIES}").split()[1]
+    upstream = re.escape(version.partition("-")[0])
+    pattern = rf"linux-(base|binary|modules|headers|kbuild)-{upstream}\+deb\d+(-amd64|-common)?"
+    return archive.fetch(
+        f"linux-{version}", lambda offered: [n for n in offered if re.fullmatch(pattern, n)]
+    )
+
+
+def _bootable(system: Path) -> Kernel:
+    """Debian's kernel, with an initrd that loads what mounting the shared root takes."""
+    (image,) = system.glob("usr/lib/modules/*/vmlinuz")
+    entry = system.parent / "debian"
+    (entry / "files/root").mkdir(parents=True)
+    shutil.copy(image, entry)
+    needs = ["-d", system, "-S", image.parent.name, "--show-depends", "-a", *_INITRD_MODULES]
+    modules = re.findall(r"^insmod (\S+)", steps.output("modprobe", *needs), re.M)
+    for number, module in enumerate(dict.fromkeys(modules)):
+        (entry / f"files/{number:02}.ko").write_bytes(lzma.decompress(Path(module).read_bytes()))
+    shutil.copy("/usr/bin/busybox", entry / "files")
+    (entry / "files/init").write_text(_INITRD_SCRIPT)
+    (entry / "files/init").chmod(0o755)
+    steps.output("sh", "-c", "find . | cpio -o -H newc >../initrd", cwd=entry / "files")
+    return _DebianKernel("debian", entry)
+
+
+def _dkms() -> None:
+    """The package builds through DKMS for Debian's own kernel, works there, and goes cleanly."""
+    deb, _ = build()
+    with _system() as system:
+        _inside(system, "installing a kernel", 'dpkg -i "$@"', *_debian_packages().glob("*.deb"))
+        script = 'dpkg -i "$1" || { cat /var/lib/dkms/ferrule/*/build/make.log; exit 1; }'
+        _inside(system, "installing the package", script, deb)
+        with _with_traffic(_bootable(system), system, "dkms") as bed:
+            bed.must(
+                "using the preload library",
+                f"""
+                ls /usr/share/man/man*/*ferrule*
+                export LD_PRELOAD=libferrule-preload.so
+                grep -q libferrule-preload /proc/self/maps
+                {_TRAFFIC}""",
+            )
+        _inside(system, "purging the package", "dpkg --purge ferrule-dkms")
+        if left := [*system.glob("usr/lib/modules/*/updates/*/ferrule*")]:
+            raise steps.Error(f"purging the package left {left[0]}")
+
+
+def _source() -> None:
+    """A clone builds and installs the module, and the archive's selftests run as kselftests."""
+    booted = kernel.ensure("default")
+    _, tarball = build()
+    script = """
+        checkout=$1 tarball=$2 entry=$3 source=$4
+        mkdir -p /lib/modules /srv/archive
+        cp -a "$entry"/lib/modules/* /lib/modules
+        tar -xf "$tarball" -C /srv/archive --strip-components=1
+        if [ -e "$checkout/.git" ]; then
+            git config --global safe.directory '*'
+            git clone -q "file://$checkout" /srv/clone
+        else
+            cp -a /srv/archive /srv/clone
+        fi
+        cd /srv/clone
+        make -j"$(nproc)" KDIR="$entry/build"
+        make KDIR="$entry/build" modules_install
+        make -j"$(nproc)" -C /srv/archive/selftests install \\
+            KDIR="$entry/build" KSRC="$source" INSTALL_PATH=/opt/kselftest
+        rm -rf /srv/clone /srv/archive
+    """
+    with _system() as system:
+        places = (paths.CHECKOUT, tarball, booted.entry, kernel.unpacked_source())
+        _inside(system, "installing from source", script, *places)
+        # One test for each kind of file that is installed; "make test" runs them all.
+        listed = (system / "opt/kselftest/kselftest-list.txt").read_text().split()
+        sample = [next(test for test in listed if f":{name}" in test) for name in _KSELFTESTS]
+        with _with_traffic(booted, system, "source") as bed:
+            output = bed.must(
+                "run_kselftest.sh",
+                f"""
+                rmmod ferrule
+                ip link delete veth0
+                /opt/kselftest/run_kselftest.sh {" ".join(f"-t {test}" for test in sample)}
+                """,
+                timeout=900,
+            )
+        if results.parse(output, 0).passed != len(sample):
+            raise steps.Error(f"not every kselftest passed:\n{output}")
+
+
+def _missing_option() -> None:
+    """A kernel without a needed option stops the build with that option's name."""
+    option = "CONFIG_INFINIBAND_ON_DEMAND_PAGING"
+    with tempfile.TemporaryDirectory(dir=paths.BUILD) as out:
+        try:
+            steps.output("make", f"KDIR={kernel.ensure('default').tree}", f"MO={out}", f"{option}=")
+        except steps.Error as error:
+            if f"This kernel lacks {option}." not in str(error):
+                raise
+        else:
+            raise steps.Error(f"the module built without {option}")
+
+
+CHECKS: dict[str, Callable[[], None]] = {
+    "missing-option": _missing_option,
+    "source": _source,
+    "dkms": _dkms,
+}
+
+
+def run(names: list[str], report: Report) -> None:
+    """Run the checks that TESTS= names as package/NAME, or else all."""
+    chosen = {name.removeprefix("package/") for name in names if name.startswith("package/")}
+    for name, check in CHECKS.items():
+        if name in chosen or not chosen:
+            report.attempt(f"package/{name}", check)

@@ -1,0 +1,48 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Runs one installed selftest with the link and module it expects, then removes them.
+
+Usage: launch.py PROGRAM MODULE_PARAMETERS. It does for the kselftest runner
+what the harness does in its guests.
+"""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import driver
+import ktap
+from commands import run
+from settings import ADDRESS, BUILD, NETDEV
+
+
+def main(program: str, parameters: str) -> int:
+    """Return the test's exit status."""
+    obstacles = {
+        "needs root": os.geteuid() != 0,
+        "ferrule.ko is loaded, and the test would unload it": driver.SYSFS.exists(),
+        f"{NETDEV} already exists": Path("/sys/class/net", NETDEV).exists(),
+    }
+    for reason, present in obstacles.items():
+        if present:
+            print(f"KTAP version 1\n1..0 # SKIP {reason}")
+            return ktap.EXIT_SKIP
+    environment = {
+        "FERRULE_BUILD": str(BUILD),
+        "FERRULE_MODULE": parameters,
+        "PYTHONPATH": str(Path(__file__).resolve().parent),
+    }
+    run(f"ip link add {NETDEV} mtu 9000 type veth peer name veth1 mtu 9000")
+    try:
+        run(f"ip address add {ADDRESS}/24 dev {NETDEV}")
+        run("ip link set veth1 up")
+        run(f"ip link set {NETDEV} up")
+        driver.load(parameters)
+        return subprocess.call([BUILD / program], env={**os.environ, **environment})
+    finally:
+        run(f"ip link delete {NETDEV}")
+        driver.unload()
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))
