@@ -12,12 +12,13 @@ use kernel::sync::atomic::{Atomic, Full, Release};
 ///
 /// # Invariants
 ///
-/// `len` bytes at `ptr` stay mapped and writable for `'a`, and the kernel relies on none of their
-/// values.
+/// `len` bytes at `ptr` stay mapped for `'a`. If `writable`, they may be written, and the kernel
+/// relies on none of their values.
 #[derive(Clone, Copy)]
 pub struct Span<'a> {
     ptr: *mut u8,
     len: usize,
+    writable: bool,
     memory: PhantomData<&'a ()>,
 }
 
@@ -30,8 +31,25 @@ impl<'a> Span<'a> {
         Self {
             ptr,
             len,
+            writable: true,
             memory: PhantomData,
         }
+    }
+
+    /// The same bytes, which then take no write: copies into them count zero bytes, and the word
+    /// operations fail. Memory held for reading may be the zero page.
+    #[inline]
+    pub fn read_only(self) -> Self {
+        Self {
+            writable: false,
+            ..self
+        }
+    }
+
+    /// How many bytes can be written.
+    #[inline]
+    fn room(&self) -> usize {
+        self.len * usize::from(self.writable)
     }
 
     /// The first byte, valid for [`Span::len`] bytes.
@@ -85,7 +103,7 @@ impl<'a> Span<'a> {
     /// Copies as many bytes as both have from `from`, and returns that count.
     #[inline]
     pub fn write(&self, from: &[u8]) -> usize {
-        let len = self.len.min(from.len());
+        let len = self.room().min(from.len());
         // SAFETY: Both are valid for `len` bytes, and no reference points into a span.
         unsafe { ptr::copy_nonoverlapping(from.as_ptr(), self.ptr, len) };
         len
@@ -94,7 +112,7 @@ impl<'a> Span<'a> {
     /// Copies as many bytes as both have from `from`, which may overlap, and returns that count.
     #[inline]
     pub fn copy_from(&self, from: &Span<'_>) -> usize {
-        let len = self.len.min(from.len);
+        let len = self.room().min(from.len);
         if self.ptr.addr().abs_diff(from.ptr.addr()) >= len {
             // SAFETY: Both are valid for `len` bytes and lie at least that far apart.
             unsafe { ptr::copy_nonoverlapping(from.ptr, self.ptr, len) };
@@ -111,7 +129,7 @@ impl<'a> Span<'a> {
         let word = self.ptr.cast::<u64>();
         // SAFETY: The word is aligned and valid for `'a`. The kernel's memory model lets plain
         // accesses by others race with atomic ones.
-        (self.len >= 8 && word.is_aligned()).then(|| unsafe { Atomic::from_ptr(word) })
+        (self.room() >= 8 && word.is_aligned()).then(|| unsafe { Atomic::from_ptr(word) })
     }
 
     /// Replaces the first word by `swap` if it is `compare`, and returns what it was.

@@ -52,6 +52,12 @@ impl WorkQueue {
         // INVARIANT: It was just allocated.
         NonNull::new(queue).map(Self).ok_or(ENOMEM)
     }
+
+    /// Waits until the queue is empty, counting what its items queue meanwhile. Sleeps.
+    pub fn drain(&self) {
+        // SAFETY: By the invariant the queue is live.
+        unsafe { bindings::drain_workqueue(self.0.as_ptr()) };
+    }
 }
 
 impl Deref for WorkQueue {

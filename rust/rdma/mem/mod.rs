@@ -1,3 +1,53 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Memory.
+//! Memory, as an adapter that is a CPU reaches it.
+//!
+//! Each source of memory hands out [`View`]s of itself: [`Pinned`] pages, a [`Mirror`] of an
+//! address space, an imported [`Dmabuf`], and the addresses of a [`DmaDevice`]. A view lives inside
+//! a read [`Section`], and whoever takes memory away first hides it from new sections and then waits
+//! for the old ones. [`MemoryVerbs`] connects a driver to the verbs that create keys.
+
+mod dma;
+mod dmabuf;
+mod frmr;
+mod mirror;
+mod ops;
+mod page_table;
+mod pinned;
+mod scatter;
+mod section;
+mod shrinker;
+mod space;
+pub mod trace;
+mod verbs;
+mod view;
+
+pub use dma::{pci_ats_enabled, DmaDevice};
+pub use dmabuf::{Dmabuf, Import, Importer, Mapping};
+pub use frmr::{KeyPools, Lease, PoolKey};
+pub use mirror::{Mirror, Observer, Subscription};
+pub use ops::{install, uninstall};
+pub use page_table::LEAF_SIZE;
+pub use pinned::{Pinned, Table, Umem};
+pub use scatter::{Placement, Scatter};
+pub use section::{wait_for_readers, Published, Section};
+pub use shrinker::{Shrink, Shrinker};
+pub use space::{Snapshot, Space};
+pub use verbs::{Advice, Change, Identity, MemoryVerbs, OdpCounters, Sge, UserRange, WindowType};
+pub use view::{Held, User, Users, View};
+
+use crate::verbs::{Device, Provider};
+use kernel::prelude::*;
+
+/// The `struct device` in an `ib_device`. A reference to it keeps the whole allocation.
+fn base_of<T: Provider>(device: &Device<T>) -> &kernel::device::Device {
+    // SAFETY: The device is live, and both members of the union start with the `struct device`.
+    unsafe {
+        kernel::device::Device::from_raw((&raw mut (*device.as_raw()).__bindgen_anon_1).cast())
+    }
+}
+
+/// The operation is not supported. The kernel crate has only the in-kernel `ENOTSUPP`.
+pub fn unsupported() -> Error {
+    Error::from_errno(-(kernel::bindings::EOPNOTSUPP as i32))
+}

@@ -1,0 +1,306 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A dma-buf, imported so that its exporter may move or revoke it, and reached by the CPU.
+//!
+//! Lock order: the import's mutex, then the buffer's reservation lock. The exporter's callback holds
+//! only the second.
+//!
+//! C header: [`include/linux/dma-buf.h`](srctree/include/linux/dma-buf.h)
+
+use super::{unsupported, DmaDevice, Published, Section, View};
+use core::{ops::Deref, ptr::NonNull};
+use kernel::{
+    error::{from_err_ptr, to_result},
+    new_mutex,
+    prelude::*,
+    sync::{aref::ARef, Arc, Mutex},
+    time::msecs_to_jiffies,
+    types::ScopeGuard,
+};
+
+const DIRECTION: bindings::dma_data_direction = bindings::DMA_BIDIRECTIONAL;
+
+/// The driver's data for a [`Dmabuf`].
+pub trait Importer: Send + Sync + 'static {
+    /// The exporter took the mapping away, and no view of it is left. No new one is made meanwhile.
+    fn moved(&self);
+}
+
+/// One stay of the buffer in one place.
+///
+/// # Invariants
+///
+/// `map` is a kernel mapping of `size` bytes of system memory, and `list` maps them for DMA.
+pub struct Mapping {
+    map: bindings::iosys_map,
+    list: *mut bindings::sg_table,
+    size: usize,
+    segments: u32,
+    number: u64,
+}
+
+// SAFETY: The fields do not change, and any thread may undo the mappings.
+unsafe impl Send for Mapping {}
+// SAFETY: As above.
+unsafe impl Sync for Mapping {}
+
+impl Mapping {
+    /// `len` bytes at `offset`, or `None` if they are not all in the buffer.
+    #[inline]
+    pub fn view(&self, offset: usize, len: usize, write: bool) -> Option<View<'_>> {
+        // SAFETY: By the invariant this is the member in use.
+        let base = unsafe { self.map.__bindgen_anon_1.vaddr }.expose_provenance();
+        // SAFETY: By the invariant, and the mapping is undone only when nobody borrows it.
+        (offset.checked_add(len)? <= self.size)
+            .then(|| unsafe { View::linear(base + offset, len, write) })
+    }
+
+    /// How many segments the exporter gave the DMA API.
+    pub fn segments(&self) -> u32 {
+        self.segments
+    }
+
+    /// Counts the mappings of one import, from 1.
+    pub fn number(&self) -> u64 {
+        self.number
+    }
+}
+
+/// # Invariants
+///
+/// `raw` is an attachment that this value owns, to a buffer of which it holds a reference.
+struct Attachment {
+    raw: NonNull<bindings::dma_buf_attachment>,
+    /// Whether `dma_buf_begin_cpu_access` awaits its end.
+    accessing: bool,
+    mappings: u64,
+    _device: ARef<kernel::device::Device>,
+}
+
+impl Attachment {
+    fn buffer(&self) -> *mut bindings::dma_buf {
+        // SAFETY: By the invariant; the field never changes.
+        unsafe { (*self.raw.as_ptr()).dmabuf }
+    }
+
+    fn end_access(&mut self) {
+        if core::mem::take(&mut self.accessing) {
+            // SAFETY: The buffer is live, and this pairs with a beginning.
+            unsafe { bindings::dma_buf_end_cpu_access(self.buffer(), DIRECTION) };
+        }
+    }
+
+    /// Waits for the fences up to `usage`, and fails with `EINTR` if that takes too long.
+    fn wait(&self, usage: bindings::dma_resv_usage, patience_ms: u32) -> Result {
+        let timeout = msecs_to_jiffies(patience_ms);
+        // SAFETY: The buffer is live, and so is its reservation.
+        let left =
+            unsafe { bindings::dma_resv_wait_timeout((*self.buffer()).resv, usage, true, timeout) };
+        (left > 0).then_some(()).ok_or(EINTR)
+    }
+
+    /// Takes the reservation lock until the result is dropped.
+    fn reserve(&self) -> impl Drop {
+        let buffer = self.buffer();
+        // SAFETY: The buffer is live, and its callers keep it so until they unlock it.
+        unsafe { bindings::dma_buf_lock(buffer) };
+        // SAFETY: This thread took the lock.
+        ScopeGuard::new(move || unsafe { bindings::dma_buf_unlock(buffer) })
+    }
+}
+
+/// An imported buffer. It dereferences to its `T`.
+///
+/// The last reference may be dropped in any context in which the `T` may.
+///
+/// # Invariants
+///
+/// `mapping` changes only under the reservation lock, belongs to `attachment`, and is empty when that
+/// is. The attachment's private data is this value.
+#[pin_data]
+pub struct Dmabuf<T> {
+    #[pin]
+    attachment: Mutex<Option<Attachment>>,
+    mapping: Published<Mapping>,
+    data: T,
+}
+
+// SAFETY: An attachment may be used and detached from any thread.
+unsafe impl Send for Attachment {}
+
+impl<T: Importer> Dmabuf<T> {
+    const OPS: &'static bindings::dma_buf_attach_ops = &bindings::dma_buf_attach_ops {
+        // A CPU is no PCI peer.
+        allow_peer2peer: false,
+        invalidate_mappings: Some(Self::invalidate),
+    };
+
+    /// The mapping, unless the buffer has moved since [`Dmabuf::map`].
+    #[inline]
+    pub fn mapping<'s>(&'s self, section: &'s Section<'_>) -> Option<&'s Mapping> {
+        self.mapping.get(section)
+    }
+
+    /// Maps the buffer if it is not mapped, and returns how many DMA segments that made. Sleeps.
+    ///
+    /// Fails with `EINTR` on a signal, or if a fence keeps it waiting for `patience_ms`.
+    pub fn map(&self, patience_ms: u32) -> Result<u32> {
+        let mut attachment = self.attachment.lock();
+        let attachment = (*attachment).as_mut().ok_or(ENODEV)?;
+        let (raw, buffer) = (attachment.raw.as_ptr(), attachment.buffer());
+        let bh = crate::sync::Bh::disable();
+        let mapped = self.mapping(&Section::enter(&bh)).is_some();
+        drop(bh);
+        if mapped {
+            return Ok(0);
+        }
+
+        // Neither call may be made under the reservation lock, so a move leaves the end to us. The
+        // beginning would wait for fences without a limit.
+        attachment.end_access();
+        attachment.wait(bindings::DMA_RESV_USAGE_READ, patience_ms)?;
+        // SAFETY: The buffer is live.
+        to_result(unsafe { bindings::dma_buf_begin_cpu_access(buffer, DIRECTION) })?;
+        attachment.accessing = true;
+        attachment.mappings += 1;
+
+        let slot = KBox::new_uninit(GFP_KERNEL_ACCOUNT)?;
+        let _reservation = attachment.reserve();
+        // This is where a revoked buffer says so; `dma_buf_vmap` would warn instead.
+        // SAFETY: We hold the reservation lock.
+        let list = from_err_ptr(unsafe { bindings::dma_buf_map_attachment(raw, DIRECTION) })?;
+        // SAFETY: The list came from this attachment, and the lock outlives the guard.
+        let undo = ScopeGuard::new(|| unsafe {
+            bindings::dma_buf_unmap_attachment(raw, list, DIRECTION);
+        });
+        // The exporter may still be copying the contents to their new place.
+        attachment.wait(bindings::DMA_RESV_USAGE_KERNEL, patience_ms)?;
+        let mut map = bindings::iosys_map::default();
+        // SAFETY: We hold the reservation lock.
+        to_result(unsafe { bindings::dma_buf_vmap(buffer, &mut map) })?;
+        if map.is_iomem {
+            // SAFETY: As above, and this is the mapping just made.
+            unsafe { bindings::dma_buf_vunmap(buffer, &mut map) };
+            return Err(unsupported());
+        }
+        undo.dismiss();
+        // SAFETY: Both are live.
+        let (size, segments) = unsafe { ((*buffer).size, (*list).nents) };
+        // INVARIANT: Established above. There was no mapping, and only we make one.
+        self.mapping.replace(Some(slot.write(Mapping {
+            map,
+            list,
+            size,
+            segments,
+            number: attachment.mappings,
+        })));
+        Ok(segments)
+    }
+
+    /// Waits for the mapping's views and undoes it. Returns whether there was one.
+    ///
+    /// # Safety
+    ///
+    /// `raw` is this value's attachment, and the caller holds its reservation lock.
+    unsafe fn unmap(&self, raw: *mut bindings::dma_buf_attachment) -> bool {
+        let Some(mut mapping) = self.mapping.replace(None) else {
+            return false;
+        };
+        // SAFETY: The caller guarantees it, and nobody can see the mapping any more.
+        unsafe {
+            bindings::dma_buf_vunmap((*raw).dmabuf, &mut mapping.map);
+            bindings::dma_buf_unmap_attachment(raw, mapping.list, DIRECTION);
+        }
+        true
+    }
+
+    /// # Safety
+    ///
+    /// The exporter is the caller, under the reservation lock, and `raw` belongs to a `Dmabuf<T>`.
+    unsafe extern "C" fn invalidate(raw: *mut bindings::dma_buf_attachment) {
+        // SAFETY: By the invariant, and the `Import` holds a reference until it has detached.
+        let this = unsafe { &*(*raw).importer_priv.cast::<Self>() };
+        // SAFETY: The caller guarantees it.
+        if unsafe { this.unmap(raw) } {
+            this.data.moved();
+        }
+    }
+}
+
+impl<T> Deref for Dmabuf<T> {
+    type Target = T;
+
+    #[inline]
+    fn deref(&self) -> &T {
+        &self.data
+    }
+}
+
+/// Keeps a [`Dmabuf`] attached. Dropping it unmaps and detaches, and so sleeps.
+pub struct Import<T: Importer>(Arc<Dmabuf<T>>);
+
+impl<T: Importer> Import<T> {
+    /// Attaches `device` to the buffer behind the caller's descriptor `fd`, without mapping it.
+    ///
+    /// Fails with `EINVAL` if the buffer has fewer than `size` bytes, and with `EOPNOTSUPP` if its
+    /// exporter offers the CPU no mapping.
+    pub fn new(device: &DmaDevice, fd: i32, size: usize, data: T) -> Result<Self> {
+        let this = Arc::pin_init(
+            pin_init!(Dmabuf::<T> {
+                attachment <- new_mutex!(None),
+                mapping: Published::default(),
+                data,
+            }),
+            GFP_KERNEL_ACCOUNT,
+        )?;
+        // SAFETY: The call checks the descriptor.
+        let buffer = from_err_ptr(unsafe { bindings::dma_buf_get(fd) })?;
+        // SAFETY: We hold a reference.
+        let put = ScopeGuard::new(|| unsafe { bindings::dma_buf_put(buffer) });
+        // SAFETY: The buffer is live, and neither field changes.
+        let (available, vmap) = unsafe { ((*buffer).size, (*(*buffer).ops).vmap) };
+        if available < size {
+            return Err(EINVAL);
+        }
+        vmap.ok_or_else(unsupported)?;
+        let private = Arc::as_ptr(&this).cast_mut().cast();
+        // SAFETY: The attachment keeps both alive, and the result keeps `private` alive.
+        let raw = from_err_ptr(unsafe {
+            bindings::dma_buf_dynamic_attach(buffer, device.as_raw(), Dmabuf::<T>::OPS, private)
+        })?;
+        // INVARIANT: The reference to the buffer passes to the attachment.
+        *this.attachment.lock() = Some(Attachment {
+            raw: NonNull::new(raw).ok_or(ENOMEM)?,
+            accessing: false,
+            mappings: 0,
+            _device: device.as_ref().into(),
+        });
+        put.dismiss();
+        Ok(Self(this))
+    }
+
+    /// The buffer, which may be kept for longer than the import.
+    #[inline]
+    pub fn buffer(&self) -> &Arc<Dmabuf<T>> {
+        &self.0
+    }
+}
+
+impl<T: Importer> Drop for Import<T> {
+    fn drop(&mut self) {
+        let Some(mut attachment) = self.0.attachment.lock().take() else {
+            return;
+        };
+        let (raw, buffer) = (attachment.raw.as_ptr(), attachment.buffer());
+        let reservation = attachment.reserve();
+        // SAFETY: It is our attachment, and we hold the lock.
+        unsafe { self.0.unmap(raw) };
+        drop(reservation);
+        attachment.end_access();
+        // SAFETY: We own both, and nothing is mapped.
+        unsafe {
+            bindings::dma_buf_detach(buffer, raw);
+            bindings::dma_buf_put(buffer);
+        }
+    }
+}

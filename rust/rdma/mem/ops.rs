@@ -1,0 +1,352 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The table through which the RDMA core calls a driver's [`MemoryVerbs`].
+
+use super::{
+    frmr::PoolOps, unsupported, Advice, Change, Identity, MemoryVerbs, Scatter, Sge, UserRange,
+    WindowType,
+};
+use crate::verbs::{Access, Device, Object, Pd};
+use core::{marker::PhantomData, ptr::null_mut, slice};
+use kernel::{
+    error::{from_result, to_result},
+    prelude::*,
+    types::Opaque,
+};
+
+/// Gives a device the memory verbs of `T` and its FRMR pools.
+///
+/// # Safety
+///
+/// `device` is a `Device<T>` with initialised data that is not yet registered. [`uninstall`] will be
+/// called before that data is dropped.
+pub unsafe fn install<T: MemoryVerbs>(device: *mut bindings::ib_device) -> Result {
+    // SAFETY: The caller guarantees it, and both tables are static.
+    to_result(unsafe {
+        bindings::ib_set_device_ops(device, Ops::<T>::TABLE);
+        bindings::ib_frmr_pools_init(device, PoolOps::<T>::TABLE)
+    })
+}
+
+/// Destroys a device's FRMR pools, if it has any. Sleeps.
+///
+/// # Safety
+///
+/// `device` is live and unregistered, and nothing else is using it.
+pub unsafe fn uninstall(device: *mut bindings::ib_device) {
+    // SAFETY: The caller guarantees it.
+    unsafe { bindings::ib_frmr_pools_cleanup(device) };
+}
+
+/// A region. Unlike other verbs objects, it is allocated by the driver.
+#[repr(C)]
+struct Mr<T: MemoryVerbs> {
+    raw: Opaque<bindings::ib_mr>,
+    data: T::Region,
+}
+
+type Mw<T> = Object<bindings::ib_mw, <T as MemoryVerbs>::Window>;
+
+/// The core's view of a `T`.
+///
+/// Only the core calls these functions, which is their safety requirement: it passes live objects of
+/// a `Device<T>`, and valid arrays with their lengths.
+struct Ops<T>(PhantomData<T>);
+
+impl<T: MemoryVerbs> Ops<T> {
+    const TABLE: &'static bindings::ib_device_ops = &bindings::ib_device_ops {
+        get_dma_mr: Some(Self::get_dma_mr),
+        reg_user_mr: Some(Self::reg_user_mr),
+        reg_user_mr_dmabuf: Some(Self::reg_user_mr_dmabuf),
+        rereg_user_mr: Some(Self::rereg_user_mr),
+        alloc_mr: Some(Self::alloc_mr),
+        map_mr_sg: Some(Self::map_mr_sg),
+        dereg_mr: Some(Self::dereg_mr),
+        advise_mr: Some(Self::advise_mr),
+        fill_stat_mr_entry: Some(Self::fill_stat_mr_entry),
+        alloc_mw: Some(Self::alloc_mw),
+        dealloc_mw: Some(Self::dealloc_mw),
+        size_ib_mw: Mw::<T>::SIZE,
+        // SAFETY: Zero stands for an operation or a size that another table gives.
+        ..unsafe { core::mem::zeroed() }
+    };
+
+    /// # Safety
+    ///
+    /// `mr` is valid, and nobody else writes these fields.
+    unsafe fn identify(mr: *mut bindings::ib_mr, identity: Identity) {
+        // SAFETY: The caller guarantees it.
+        unsafe {
+            ((*mr).lkey, (*mr).rkey) = (identity.key, identity.key);
+            ((*mr).iova, (*mr).length) = (identity.iova, identity.length);
+        }
+    }
+
+    /// Allocates first, so that a region that `make` returns never has to be undone.
+    ///
+    /// # Safety
+    ///
+    /// `pd` is a live protection domain of a `Device<T>`.
+    unsafe fn create(
+        pd: *mut bindings::ib_pd,
+        make: impl FnOnce(&Pd<T>) -> Result<(T::Region, Identity)>,
+    ) -> *mut bindings::ib_mr {
+        let create = || {
+            let slot = KBox::<Mr<T>>::new_uninit(GFP_KERNEL_ACCOUNT)?;
+            // SAFETY: The caller guarantees it.
+            let (data, identity) = make(unsafe { Pd::from_raw(pd) })?;
+            let raw = Opaque::zeroed();
+            let mr = KBox::into_raw(slot.write(Mr { raw, data })).cast();
+            // SAFETY: Nobody else knows the region yet.
+            unsafe { Self::identify(mr, identity) };
+            Ok(mr)
+        };
+        create().unwrap_or_else(Error::to_ptr)
+    }
+
+    /// # Safety
+    ///
+    /// `mr` came from [`Ops::create`], and is not destroyed during `'a`.
+    unsafe fn parts<'a>(mr: *mut bindings::ib_mr) -> (&'a Device<T>, &'a T::Region) {
+        // SAFETY: The caller guarantees it, and the core has set the device.
+        unsafe { (Device::from_raw((*mr).device), &(*mr.cast::<Mr<T>>()).data) }
+    }
+
+    /// # Safety
+    ///
+    /// See [`Ops`].
+    unsafe extern "C" fn get_dma_mr(
+        pd: *mut bindings::ib_pd,
+        access: c_int,
+    ) -> *mut bindings::ib_mr {
+        let access = Access::from_bits(access as u32);
+        // SAFETY: The core is the caller.
+        unsafe { Self::create(pd, |pd| T::register_dma(pd, access)) }
+    }
+
+    /// # Safety
+    ///
+    /// See [`Ops`].
+    unsafe extern "C" fn reg_user_mr(
+        pd: *mut bindings::ib_pd,
+        start: u64,
+        length: u64,
+        iova: u64,
+        access: c_int,
+        dma_handle: *mut bindings::ib_dmah,
+        _: *mut bindings::ib_udata,
+    ) -> *mut bindings::ib_mr {
+        if !dma_handle.is_null() {
+            return unsupported().to_ptr();
+        }
+        let range = UserRange {
+            start,
+            length,
+            iova,
+        };
+        let access = Access::from_bits(access as u32);
+        // SAFETY: The core is the caller.
+        unsafe { Self::create(pd, |pd| T::register_user(pd, range, access)) }
+    }
+
+    /// # Safety
+    ///
+    /// See [`Ops`].
+    unsafe extern "C" fn reg_user_mr_dmabuf(
+        pd: *mut bindings::ib_pd,
+        start: u64,
+        length: u64,
+        iova: u64,
+        fd: c_int,
+        access: c_int,
+        dma_handle: *mut bindings::ib_dmah,
+        _: *mut bindings::uverbs_attr_bundle,
+    ) -> *mut bindings::ib_mr {
+        if !dma_handle.is_null() {
+            return unsupported().to_ptr();
+        }
+        let range = UserRange {
+            start,
+            length,
+            iova,
+        };
+        let access = Access::from_bits(access as u32);
+        // SAFETY: The core is the caller.
+        unsafe { Self::create(pd, |pd| T::register_dmabuf(pd, fd, range, access)) }
+    }
+
+    /// # Safety
+    ///
+    /// See [`Ops`].
+    unsafe extern "C" fn rereg_user_mr(
+        mr: *mut bindings::ib_mr,
+        flags: c_int,
+        start: u64,
+        length: u64,
+        iova: u64,
+        access: c_int,
+        pd: *mut bindings::ib_pd,
+        _: *mut bindings::ib_udata,
+    ) -> *mut bindings::ib_mr {
+        // SAFETY: The core is the caller. It passes the old domain if there is no new one.
+        let ((device, region), pd) = unsafe { (Self::parts(mr), Pd::from_raw(pd)) };
+        let asked = |flag| flags as u32 & flag != 0;
+        let change = Change {
+            range: asked(bindings::IB_MR_REREG_TRANS).then_some(UserRange {
+                start,
+                length,
+                iova,
+            }),
+            pd: asked(bindings::IB_MR_REREG_PD).then_some(pd),
+            access: asked(bindings::IB_MR_REREG_ACCESS).then_some(Access::from_bits(access as u32)),
+        };
+        match T::reregister(device, region, change) {
+            Ok(identity) => {
+                // SAFETY: The core holds the region's user object for writing.
+                unsafe { Self::identify(mr, identity) };
+                null_mut()
+            }
+            Err(error) => error.to_ptr(),
+        }
+    }
+
+    /// # Safety
+    ///
+    /// See [`Ops`].
+    unsafe extern "C" fn alloc_mr(
+        pd: *mut bindings::ib_pd,
+        kind: bindings::ib_mr_type,
+        entries: u32,
+    ) -> *mut bindings::ib_mr {
+        let gaps = match kind {
+            bindings::IB_MR_TYPE_MEM_REG => false,
+            bindings::IB_MR_TYPE_SG_GAPS => true,
+            _ => return EINVAL.to_ptr(),
+        };
+        // SAFETY: The core is the caller.
+        unsafe { Self::create(pd, |pd| T::allocate_region(pd, entries, gaps)) }
+    }
+
+    /// # Safety
+    ///
+    /// See [`Ops`].
+    unsafe extern "C" fn map_mr_sg(
+        mr: *mut bindings::ib_mr,
+        list: *mut bindings::scatterlist,
+        count: c_int,
+        offset: *mut c_uint,
+    ) -> c_int {
+        // SAFETY: The core is the caller, and the list does not outlive this call.
+        let (region, list) = unsafe { (Self::parts(mr).1, Scatter::new(mr, list, count, offset)) };
+        from_result(|| T::map_scatter(region, list).map(|taken| taken as c_int))
+    }
+
+    /// # Safety
+    ///
+    /// See [`Ops`].
+    unsafe extern "C" fn dereg_mr(mr: *mut bindings::ib_mr, _: *mut bindings::ib_udata) -> c_int {
+        from_result(|| {
+            // SAFETY: The core is the caller.
+            let (device, region) = unsafe { Self::parts(mr) };
+            T::deregister(device, region)?;
+            // SAFETY: `create` made the box, and the core forgets the region when we succeed.
+            drop(unsafe { KBox::from_raw(mr.cast::<Mr<T>>()) });
+            Ok(0)
+        })
+    }
+
+    /// # Safety
+    ///
+    /// See [`Ops`].
+    unsafe extern "C" fn advise_mr(
+        pd: *mut bindings::ib_pd,
+        advice: bindings::ib_uverbs_advise_mr_advice,
+        flags: u32,
+        ranges: *mut bindings::ib_sge,
+        count: u32,
+        _: *mut bindings::uverbs_attr_bundle,
+    ) -> c_int {
+        let advice = match advice {
+            bindings::IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH => Advice::Prefetch,
+            bindings::IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_WRITE => Advice::PrefetchWrite,
+            bindings::IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT => Advice::PrefetchNoFault,
+            _ => return unsupported().to_errno(),
+        };
+        let wait = flags & bindings::IB_UVERBS_ADVISE_MR_FLAG_FLUSH != 0;
+        // SAFETY: The core is the caller, and `Sge` is laid out as `ib_sge`.
+        let (pd, ranges) = unsafe {
+            let ranges = slice::from_raw_parts(ranges.cast::<Sge>(), count as usize);
+            (Pd::from_raw(pd), ranges)
+        };
+        from_result(|| T::advise(pd, advice, wait, ranges).map(|()| 0))
+    }
+
+    /// # Safety
+    ///
+    /// See [`Ops`].
+    unsafe extern "C" fn fill_stat_mr_entry(
+        message: *mut bindings::sk_buff,
+        mr: *mut bindings::ib_mr,
+    ) -> c_int {
+        // SAFETY: The core is the caller.
+        let (device, region) = unsafe { Self::parts(mr) };
+        let Some(counters) = T::odp_counters(device, region) else {
+            return 0;
+        };
+        // SAFETY: The core is building the message, and lends it to us.
+        let table = unsafe { bindings::hwcounters_start(message) };
+        if table.is_null() {
+            return EMSGSIZE.to_errno();
+        }
+        let result = [
+            (c"page_faults", counters.faults),
+            (c"page_faults_handled", counters.faults_handled),
+            (c"page_invalidations", counters.invalidations),
+            (
+                c"page_invalidations_handled",
+                counters.invalidations_handled,
+            ),
+            (c"page_prefetch", counters.prefetch),
+        ]
+        .into_iter()
+        .try_for_each(|(name, value)| {
+            let name = name.as_char_ptr();
+            // SAFETY: As above, and `name` is a C string.
+            to_result(unsafe { bindings::rdma_nl_stat_hwcounter_entry(message, name, value) })
+        });
+        // SAFETY: As above, and `table` is the open attribute.
+        unsafe { bindings::hwcounters_end(message, table, result.is_ok()) };
+        from_result(|| result.map(|()| 0))
+    }
+
+    /// # Safety
+    ///
+    /// See [`Ops`].
+    unsafe extern "C" fn alloc_mw(mw: *mut bindings::ib_mw, _: *mut bindings::ib_udata) -> c_int {
+        // SAFETY: The core is the caller, and has set both fields.
+        let (pd, kind) = unsafe { (Pd::from_raw((*mw).pd), (*mw).type_) };
+        let kind = match kind {
+            bindings::IB_MW_TYPE_1 => WindowType::One,
+            _ => WindowType::Two,
+        };
+        from_result(|| {
+            let (window, key) = T::allocate_window(pd, kind)?;
+            // SAFETY: The core allocated `size_ib_mw` bytes, and nobody else knows them yet.
+            unsafe {
+                (*mw).rkey = key;
+                Mw::<T>::init(mw, window);
+            }
+            Ok(0)
+        })
+    }
+
+    /// # Safety
+    ///
+    /// See [`Ops`].
+    unsafe extern "C" fn dealloc_mw(mw: *mut bindings::ib_mw) -> c_int {
+        // SAFETY: The core is the caller, and frees the window next.
+        let (device, window) = unsafe { (Device::from_raw((*mw).device), Mw::<T>::take(mw)) };
+        T::deallocate_window(device, window);
+        0
+    }
+}

@@ -1,0 +1,142 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The scatter list that a kernel client hands to `ib_map_mr_sg`.
+
+use core::marker::PhantomData;
+use kernel::{error::to_result, prelude::*};
+
+/// Where a mapping lies, as the client will find it in its `ib_mr`.
+#[derive(Clone, Copy, Default)]
+pub struct Placement {
+    /// The DMA address of the first byte.
+    pub address: u64,
+    /// The bytes mapped.
+    pub length: u64,
+}
+
+/// A DMA-mapped list and the region to map it into. One of its methods consumes it.
+///
+/// # Invariants
+///
+/// `mr`, `list` (of `count` entries) and `offset` (which may be null) are the arguments of a running
+/// `map_mr_sg`.
+pub struct Scatter<'a> {
+    mr: *mut bindings::ib_mr,
+    list: *mut bindings::scatterlist,
+    count: c_int,
+    offset: *mut c_uint,
+    call: PhantomData<&'a mut ()>,
+}
+
+/// What `ib_sg_to_pages` works on: it passes its callback nothing but the `ib_mr`.
+#[repr(C)]
+struct Walk<'a> {
+    mr: bindings::ib_mr,
+    add: &'a mut dyn FnMut(u64) -> bool,
+}
+
+impl Scatter<'_> {
+    /// # Safety
+    ///
+    /// The arguments meet the type's invariants while the result lives.
+    pub(super) unsafe fn new(
+        mr: *mut bindings::ib_mr,
+        list: *mut bindings::scatterlist,
+        count: c_int,
+        offset: *mut c_uint,
+    ) -> Self {
+        Self {
+            mr,
+            list,
+            count,
+            offset,
+            call: PhantomData,
+        }
+    }
+
+    /// The page size that the client asked for.
+    pub fn page_size(&self) -> u32 {
+        // SAFETY: By the invariant.
+        unsafe { (*self.mr).page_size }
+    }
+
+    fn finish(self, placement: Placement, taken: c_int) -> Result<(u32, Placement)> {
+        to_result(taken)?;
+        // SAFETY: By the invariant; the client does not touch the region during the call.
+        unsafe {
+            (*self.mr).iova = placement.address;
+            (*self.mr).length = placement.length;
+        }
+        Ok((taken as u32, placement))
+    }
+
+    /// Gives `add` the address of each page, up to the first hole or until it returns false.
+    ///
+    /// Returns how many entries were taken whole.
+    pub fn into_pages(self, mut add: impl FnMut(u64) -> bool) -> Result<(u32, Placement)> {
+        /// # Safety
+        ///
+        /// `mr` is the field of a `Walk` that nothing else is using.
+        unsafe extern "C" fn set_page(mr: *mut bindings::ib_mr, address: u64) -> c_int {
+            // SAFETY: The caller guarantees it.
+            let add = unsafe { &mut (*mr.cast::<Walk<'_>>()).add };
+            if add(address) {
+                0
+            } else {
+                ENOMEM.to_errno()
+            }
+        }
+
+        if !self.page_size().is_power_of_two() {
+            return Err(EINVAL);
+        }
+        let mut walk = Walk {
+            mr: bindings::ib_mr::default(),
+            add: &mut add,
+        };
+        walk.mr.page_size = self.page_size();
+        let mr = (&raw mut walk).cast();
+        // SAFETY: By the invariant. Of the region, the call uses the page size, address and length.
+        let taken = unsafe {
+            bindings::ib_sg_to_pages(mr, self.list, self.count, self.offset, Some(set_page))
+        };
+        let placement = Placement {
+            address: walk.mr.iova,
+            length: walk.mr.length,
+        };
+        self.finish(placement, taken)
+    }
+
+    /// Gives `add` the address and length of each entry, holes or not, until it returns false.
+    ///
+    /// Returns how many entries were taken.
+    pub fn into_extents(self, mut add: impl FnMut(u64, u32) -> bool) -> Result<(u32, Placement)> {
+        // SAFETY: By the invariant it is null or valid, and ours for the call.
+        let offset = unsafe { self.offset.as_mut() };
+        let mut skip = offset.as_deref().copied().unwrap_or(0);
+        let mut placement = Placement::default();
+        let (mut entry, mut taken) = (self.list, 0);
+        if self.count <= 0 {
+            return Err(EINVAL);
+        }
+        while taken < self.count && !entry.is_null() {
+            let (mut address, mut len) = (0, 0);
+            // SAFETY: By the invariant this is an entry of the list.
+            entry = unsafe { bindings::sg_read_dma(entry, &mut address, &mut len) };
+            let len = len.checked_sub(skip).ok_or(EINVAL)?;
+            let address = address.wrapping_add(skip.into());
+            if !add(address, len) {
+                break;
+            }
+            if taken == 0 {
+                placement.address = address;
+            }
+            placement.length += u64::from(len);
+            (skip, taken) = (0, taken + 1);
+        }
+        if let Some(offset) = offset {
+            *offset = skip;
+        }
+        self.finish(placement, taken)
+    }
+}

@@ -1,0 +1,132 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Read sections whose grace period lasts one copy.
+//!
+//! This is RCU's bargain at another price. An RCU grace period takes milliseconds, which neither a
+//! deregistration nor an `munmap` can pay. Here a reader pays one barrier to announce itself in a
+//! per-CPU word, and a writer spins until every reader that it finds has left. Readers share no
+//! cache line and never wait; with no reader about, a writer pays one load for each CPU.
+
+use crate::sync::Bh;
+use core::{
+    marker::PhantomData,
+    ptr::{null_mut, NonNull},
+};
+use kernel::{
+    prelude::*,
+    processor::cpu_relax,
+    sync::{
+        atomic::{Acquire, Atomic, Full, Relaxed, Release},
+        barrier::smp_mb,
+    },
+};
+
+/// The low bits of a CPU's word count its open sections.
+const DEPTH: usize = u32::MAX as usize;
+/// The high bits count how often the last of them was left.
+const EPOCH: usize = DEPTH + 1;
+
+/// An open read section. What was visible at any moment of it stays valid until it ends.
+///
+/// Keep it short, and wait for nothing inside it: writers on other CPUs spin meanwhile.
+///
+/// # Invariants
+///
+/// `word` is the word of this CPU, which the task cannot leave during `'a`, and counts this section.
+pub struct Section<'a> {
+    word: &'a Atomic<usize>,
+    bh: PhantomData<&'a Bh>,
+}
+
+impl<'a> Section<'a> {
+    /// Opens a section. Sections nest and overlap freely.
+    #[inline]
+    pub fn enter(_: &'a Bh) -> Self {
+        // SAFETY: The word is static, aligned and only ever accessed atomically.
+        let word = unsafe { Atomic::from_ptr(bindings::this_cpu_reader()) };
+        // Being fully ordered, this pairs with the barrier in `wait_for_readers`: either the writer
+        // sees this section, or this section sees what the writer changed.
+        word.fetch_add(1, Full);
+        // INVARIANT: Bottom halves are off for `'a`.
+        Self {
+            word,
+            bh: PhantomData,
+        }
+    }
+}
+
+impl Drop for Section<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: Only this CPU writes the word, and an interrupt leaves the depth as it found it.
+        let word = unsafe { self.word.as_ptr().read_volatile() } - 1;
+        let step = if word & DEPTH == 0 { EPOCH } else { 0 };
+        self.word.store(word.wrapping_add(step), Release);
+    }
+}
+
+/// Spins until every [`Section`] that is open has ended. Never call it from inside one.
+pub fn wait_for_readers() {
+    smp_mb();
+    let mut cpu = -1;
+    // SAFETY: `cpu` is -1 or what the previous call stored, along with a word.
+    while let Some(word) = NonNull::new(unsafe { bindings::next_cpu_reader(&mut cpu) }) {
+        // SAFETY: The word is static, aligned and only ever written atomically.
+        let word = unsafe { Atomic::<usize>::from_ptr(word.as_ptr()) };
+        let found = word.load(Acquire);
+        while found & DEPTH != 0 && (word.load(Acquire) ^ found) < EPOCH {
+            cpu_relax();
+        }
+    }
+}
+
+/// A place for a box that readers use without a lock.
+///
+/// # Invariants
+///
+/// The pointer is null or an owned box, which is given away only after the sections that could see
+/// it have ended.
+pub struct Published<T>(Atomic<*mut T>, PhantomData<KBox<T>>);
+
+// SAFETY: It owns a `T`.
+unsafe impl<T: Send> Send for Published<T> {}
+// SAFETY: Through a shared reference, any thread can borrow the `T` or take it.
+unsafe impl<T: Send + Sync> Sync for Published<T> {}
+
+impl<T> Default for Published<T> {
+    fn default() -> Self {
+        Self(Atomic::new(null_mut()), PhantomData)
+    }
+}
+
+impl<T> Published<T> {
+    /// The value, if there is one.
+    #[inline]
+    pub fn get<'s>(&'s self, _: &'s Section<'_>) -> Option<&'s T> {
+        // SAFETY: The read is a `READ_ONCE`, and the address dependency orders the reads of the
+        // value after it, as in `rcu_dereference`. By the invariant the box outlives the section.
+        unsafe { self.0.as_ptr().read_volatile().as_ref() }
+    }
+
+    /// Puts `new` in place, waits for the readers of the old value and returns it.
+    ///
+    /// Never call it from inside a [`Section`].
+    pub fn replace(&self, new: Option<KBox<T>>) -> Option<KBox<T>> {
+        let old = self.0.xchg(new.map_or(null_mut(), KBox::into_raw), Full);
+        (!old.is_null()).then(|| {
+            wait_for_readers();
+            // SAFETY: By the invariant it is a box, and nobody can see it any more.
+            unsafe { KBox::from_raw(old) }
+        })
+    }
+}
+
+impl<T> Drop for Published<T> {
+    fn drop(&mut self) {
+        let value = self.0.load(Relaxed);
+        if !value.is_null() {
+            // SAFETY: By the invariant it is a box, and readers borrow `self`.
+            drop(unsafe { KBox::from_raw(value) });
+        }
+    }
+}
