@@ -9,7 +9,7 @@ use crate::ids::PdId;
 
 /// One link.
 pub(crate) struct Adapter {
-    // MEMORY: add `pub(crate) memory: Arc<Memory>` here.
+    pub(crate) memory: kernel::sync::Arc<crate::memory::Memory>,
 }
 
 /// A protection domain.

@@ -1,0 +1,90 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The debugfs listing of live keys.
+
+use super::{
+    region::{Backing, Kind, Region},
+    Memory,
+};
+use crate::ids::Key;
+use core::fmt;
+use kernel::page::PAGE_SIZE;
+use rdma::{
+    mem::Section,
+    sync::{cond_resched, Bh},
+};
+
+/// The memory behind a key.
+#[derive(Default)]
+pub(super) struct Footprint {
+    /// In pages of the CPU.
+    pub(super) resident: usize,
+    pub(super) page_size: usize,
+    pub(super) segments: u32,
+}
+
+fn show(region: &Region, section: &Section<'_>, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    let (grant, footprint) = match &region.backing {
+        Backing::Pinned(pinned) => {
+            let footprint = Footprint {
+                resident: pinned.umem().pages(),
+                page_size: pinned.umem().page_size(),
+                segments: pinned.umem().segments(),
+            };
+            (region.grant, footprint)
+        }
+        Backing::Odp(odp) => {
+            let footprint = Footprint {
+                resident: odp.resident(),
+                page_size: PAGE_SIZE,
+                segments: 0,
+            };
+            (region.grant, footprint)
+        }
+        Backing::Dmabuf(dmabuf) => (region.grant, dmabuf.footprint(section, region.grant.length)),
+        Backing::Fast(fast) => fast.describe(),
+        Backing::Dma => (region.grant, Footprint::default()),
+        Backing::Window(window) => (window.grant(), Footprint::default()),
+    };
+    let kind = match region.kind() {
+        Kind::Pinned => "pinned",
+        Kind::Odp => "odp",
+        Kind::Implicit => "implicit",
+        Kind::Dmabuf => "dmabuf",
+        Kind::Fast => "fast",
+        Kind::Dma => "dma",
+        Kind::Window => "window",
+    };
+    let pool_ats = match &region.handle.pool {
+        Some((pool, _)) if pool.ats => '1',
+        Some(_) => '0',
+        None => '-',
+    };
+    writeln!(
+        f,
+        "key={:#010x} kind={kind} pd={} iova={:#x} length={} access={:#x} ats={} \
+         pool_ats={pool_ats} resident={} page_size={} segments={}",
+        grant.key.0,
+        grant.pd.0,
+        grant.iova,
+        grant.length,
+        grant.access.bits(),
+        u8::from(region.ats),
+        footprint.resident,
+        footprint.page_size,
+        footprint.segments,
+    )
+}
+
+impl Memory {
+    /// Writes one line for each live key. Sleeps between lines, but `f` must not.
+    pub(crate) fn show_keys(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (1..self.cache.index_limit()).try_for_each(|index| {
+            cond_resched();
+            let bh = Bh::disable();
+            let section = Section::enter(&bh);
+            let region = self.table.get(&section, Key::from_parts(index, 0));
+            region.map_or(Ok(()), |region| show(region, &section, f))
+        })
+    }
+}

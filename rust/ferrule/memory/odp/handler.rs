@@ -1,0 +1,171 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The fault handler: makes pages of a region resident. All of it sleeps.
+//!
+//! Only a page that is demanded is ever waited for. One that is merely welcome is taken if it can be
+//! had at once, so neither its absence nor its slowness costs anything.
+
+use super::{Event, Odp, PageFault};
+use crate::{inject::SLOW_FAULT, memory::fault::PATIENCE_MS};
+use core::ops::Range;
+use kernel::{
+    page::{PAGE_MASK, PAGE_SIZE},
+    prelude::*,
+    time::{delay::fsleep, Delta},
+};
+use rdma::{
+    mem::{trace, Advice, Mirror, Section, Space, LEAF_SIZE},
+    sync::Bh,
+};
+
+/// Tries that bring no page before a turn ends with `EAGAIN`, so that abandoned faults end too.
+const MAX_TRIES: u32 = 16;
+/// How long `slow_fault` holds a fault up.
+const INJECTED_DELAY: Delta = Delta::from_millis(100);
+
+/// One turn's work.
+struct Turn<'a> {
+    mirror: &'a Mirror<Odp>,
+    space: &'a Space<'a, Odp>,
+    write: bool,
+    /// What new pages count as.
+    event: Event,
+    delay: bool,
+    waits: &'a dyn Fn(Range<usize>),
+}
+
+impl Turn<'_> {
+    /// Publishes what the process has of `range` around `at`, and returns where the pages that
+    /// follow from `at` end, and where the snapshot did.
+    fn publish(&mut self, at: usize, range: &Range<usize>) -> Result<(usize, usize)> {
+        let snapshot = self.space.snapshot(at, range, self.mirror.writable)?;
+        if core::mem::take(&mut self.delay) {
+            fsleep(INJECTED_DELAY);
+        }
+        let ends = (snapshot.present_until(at, self.write), snapshot.range().end);
+        self.mirror.count(self.event, snapshot.publish()?);
+        Ok(ends)
+    }
+
+    /// Makes the pages from `*at` to `end` resident, and what it can of `wide` with them.
+    ///
+    /// Even when it fails, `*at` says how far it got.
+    fn fill(&mut self, at: &mut usize, end: usize, mut wide: Range<usize>) -> Result {
+        let mut tries = 0;
+        while *at < end {
+            tries += 1;
+            if tries > MAX_TRIES {
+                return Err(EAGAIN);
+            }
+            self.space.populate(*at, &wide, self.write);
+            match self.publish(*at, &wide) {
+                Ok((present, _)) if present > *at => {
+                    (*at, wide.start, tries) = (present, present, 0)
+                }
+                Ok(_) => {
+                    let page = *at & PAGE_MASK;
+                    (self.waits)(page..page + PAGE_SIZE);
+                    self.space.wait_for(page, self.write, PATIENCE_MS)?;
+                }
+                // The fewer pages, the less likely that the next invalidation hits them too.
+                Err(EAGAIN) => wide = *at..if tries < MAX_TRIES / 2 { end } else { *at + 1 },
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+
+    /// Publishes what the process has from `*at` to `end`, and faults nothing in.
+    fn survey(&mut self, at: &mut usize, end: usize) -> Result {
+        while *at < end {
+            *at = match self.publish(*at, &(*at..end)) {
+                Ok((_, covered)) => covered,
+                Err(EFAULT) => (*at & PAGE_MASK) + PAGE_SIZE,
+                Err(error) => return Err(error),
+            };
+        }
+        Ok(())
+    }
+}
+
+/// Gives a fault one turn. It succeeds if the first page came: the access will find out the rest.
+///
+/// `EINTR` and `EAGAIN` ask for another turn.
+pub(crate) fn handle(
+    mirror: &Mirror<Odp>,
+    fault: &PageFault,
+    first_turn: bool,
+    waits: &dyn Fn(Range<usize>),
+) -> Result {
+    let PageFault {
+        address,
+        size,
+        before,
+        after,
+        write,
+    } = *fault;
+    let bh = Bh::disable();
+    let merged = mirror
+        .view(&Section::enter(&bh), address, 1, write)
+        .is_some();
+    drop(bh);
+    if merged {
+        return Ok(());
+    }
+    if first_turn {
+        let iova = mirror.iova(address);
+        trace::fault(
+            mirror.key.0,
+            iova,
+            size as u64,
+            before as u64,
+            after as u64,
+            write,
+        );
+    }
+    let space = mirror.enter().ok_or(EFAULT)?;
+    let mut turn = Turn {
+        mirror,
+        space: &space,
+        write,
+        event: Event::FaultedPages,
+        delay: first_turn && SLOW_FAULT.strikes(),
+        waits,
+    };
+    let mut at = address;
+    let result = space.charged(|| turn.fill(&mut at, address + size, fault.wide()));
+    if at == address {
+        return result;
+    }
+    mirror.count(Event::Faults, 1);
+    Ok(())
+}
+
+/// The part of the addresses from `at` to `end` that one call of [`prefetch`] takes on.
+pub(crate) fn step(at: usize, end: usize) -> Range<usize> {
+    at..end.min((at | (LEAF_SIZE - 1)).saturating_add(1))
+}
+
+/// Follows `advice` for one [`step`], and moves `*at` past what is done.
+pub(crate) fn prefetch(
+    mirror: &Mirror<Odp>,
+    advice: Advice,
+    at: &mut usize,
+    end: usize,
+    waits: &dyn Fn(Range<usize>),
+) -> Result {
+    let space = mirror.enter().ok_or(EFAULT)?;
+    let mut turn = Turn {
+        mirror,
+        space: &space,
+        write: advice == Advice::PrefetchWrite,
+        event: Event::PrefetchedPages,
+        delay: false,
+        waits,
+    };
+    let range = step(*at, end);
+    space.charged(|| match advice {
+        Advice::PrefetchNoFault => turn.survey(at, range.end),
+        _ => turn.fill(at, range.end, range),
+    })
+}

@@ -1,0 +1,202 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Why an access was refused, in words. They name no kernel address.
+
+use super::{key::Grant, Need, Range};
+use crate::ids::{Iova, Key};
+use core::fmt;
+use kernel::prelude::*;
+use rdma::verbs::{Access, AccessFlag};
+
+/// The rule that was broken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Rule {
+    NoSuchKey,
+    StaleKey,
+    NotValid,
+    OtherDomain,
+    OtherQueuePair,
+    KernelOnly,
+    RemoteOnly,
+    OutOfBounds,
+    NoRight,
+    NoMemoryThere,
+    NotMapped,
+    OutOfMemory,
+    Revoked,
+    StaleTranslation,
+    NotInvalidatable,
+    NotFastRegion,
+    StillValid,
+    NotAsMapped,
+    WriteWithoutLocalWrite,
+    NotWindow,
+    NotBindable,
+    BadBinding,
+    Busy,
+}
+
+impl Rule {
+    fn words(self) -> &'static str {
+        match self {
+            Self::NoSuchKey => "no such key is registered",
+            Self::StaleKey => "the key is stale: its variant is not the one in use",
+            Self::NotValid => "the key is not bound to memory, or was invalidated",
+            Self::OtherDomain => "the key belongs to another protection domain",
+            Self::OtherQueuePair => "the window is bound to another queue pair",
+            Self::KernelOnly => "a DMA key is for kernel clients only",
+            Self::RemoteOnly => "a window's key is for remote access only",
+            Self::OutOfBounds => "the range is out of bounds",
+            Self::NoRight => "the key does not grant that access right",
+            Self::NoMemoryThere => "there is no memory at that address",
+            Self::NotMapped => "the page is not mapped in the process, or not for that access",
+            Self::OutOfMemory => "there was no memory to handle the page fault",
+            Self::Revoked => "the exporter has revoked the dma-buf, or cannot map it",
+            Self::StaleTranslation => "a cached translation points to where the dma-buf used to be",
+            Self::NotInvalidatable => "only fast registrations and type 2 windows are invalidated",
+            Self::NotFastRegion => "the key is not for fast registration",
+            Self::StillValid => "the key is still valid and must be invalidated first",
+            Self::NotAsMapped => "the range is not what was mapped into the region",
+            Self::WriteWithoutLocalWrite => "remote write and atomic access need local write",
+            Self::NotWindow => "the key is not a window's",
+            Self::NotBindable => "the region does not allow windows",
+            Self::BadBinding => "the length or the flags do not suit this type of window",
+            Self::Busy => "the key is in use",
+        }
+    }
+}
+
+/// What was tried.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Action {
+    Access(Need),
+    Invalidate,
+    FastRegister,
+    Bind,
+}
+
+impl Action {
+    fn words(self) -> &'static str {
+        match self {
+            Self::Access(Need::LocalRead) => "local read",
+            Self::Access(Need::LocalWrite) => "local write",
+            Self::Access(Need::RemoteRead) => "remote read",
+            Self::Access(Need::RemoteWrite) => "remote write",
+            Self::Access(Need::RemoteAtomic) => "remote atomic",
+            Self::Access(Need::FlushGlobal) => "global flush",
+            Self::Access(Need::FlushPersistent) => "persistent flush",
+            Self::Invalidate => "invalidation",
+            Self::FastRegister => "fast registration",
+            Self::Bind => "window bind",
+        }
+    }
+}
+
+/// A refused access: what was asked, what the key grants and the rule broken.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Refusal {
+    action: Action,
+    rule: Rule,
+    key: Key,
+    iova: Iova,
+    length: u64,
+    /// Address, length and rights.
+    granted: Option<(u64, u64, Access)>,
+}
+
+impl Refusal {
+    #[cold]
+    pub(super) fn new(action: Action, key: Key, iova: Iova, length: u64, rule: Rule) -> Self {
+        Self {
+            action,
+            rule,
+            key,
+            iova,
+            length,
+            granted: None,
+        }
+    }
+
+    #[cold]
+    pub(super) fn access(range: Range, need: Need, rule: Rule) -> Self {
+        Self::new(
+            Action::Access(need),
+            range.key,
+            range.iova,
+            range.len.into(),
+            rule,
+        )
+    }
+
+    /// Adds what the key grants. A stale key grants nothing: the grant is its successor's.
+    #[cold]
+    pub(super) fn against(self, grant: &Grant) -> Self {
+        let granted = (grant.iova, grant.length, grant.access);
+        Self {
+            granted: (self.rule != Rule::StaleKey).then_some(granted),
+            ..self
+        }
+    }
+
+    pub(super) fn rule(&self) -> Rule {
+        self.rule
+    }
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.action.words())?;
+        if !matches!(self.action, Action::Invalidate) {
+            write!(f, " of {} bytes at {:#x}", self.length, self.iova.0)?;
+        }
+        write!(
+            f,
+            " with key {:#010x} refused: {}",
+            self.key.0,
+            self.rule.words()
+        )?;
+        let Some((iova, length, access)) = self.granted else {
+            return Ok(());
+        };
+        write!(f, "; it grants {length} bytes at {iova:#x} for local read")?;
+        [
+            (AccessFlag::LocalWrite, "local write"),
+            (AccessFlag::RemoteRead, "remote read"),
+            (AccessFlag::RemoteWrite, "remote write"),
+            (AccessFlag::RemoteAtomic, "remote atomic"),
+            (AccessFlag::WindowBind, "window bind"),
+            (AccessFlag::FlushGlobal, "global flush"),
+            (AccessFlag::FlushPersistent, "persistent flush"),
+        ]
+        .into_iter()
+        .filter(|(flag, _)| access.contains(*flag))
+        .try_for_each(|(_, words)| write!(f, ", {words}"))
+    }
+}
+
+impl kernel::fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+#[kunit_tests(ferrule_memory_refusal)]
+mod tests {
+    use super::*;
+    use crate::ids::PdId;
+    use kernel::str::CString;
+
+    #[test]
+    fn words_name_the_request_the_grant_and_the_rule() -> Result {
+        let (key, iova, len) = (Key(0x205), Iova(0x1ff0), 32);
+        let grant = Grant::new(key, PdId(1), AccessFlag::RemoteRead.into(), 0x1000, 4096);
+        let refusal = grant.admit(PdId(1), Range { key, iova, len }, Need::RemoteRead);
+        let words = CString::try_from_fmt(fmt!("{}", refusal.err().ok_or(EINVAL)?))?;
+        assert_eq!(
+            words.to_bytes(),
+            b"remote read of 32 bytes at 0x1ff0 with key 0x00000205 refused: the range is out of \
+              bounds; it grants 4096 bytes at 0x1000 for local read, remote read"
+        );
+        Ok(())
+    }
+}

@@ -1,0 +1,103 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What a key stands for.
+
+use super::{
+    cache::Handle, dmabuf::DmabufRegion, fast_reg::FastRegion, key::Grant, odp::OdpRegion,
+    window::Window,
+};
+use kernel::{
+    prelude::*,
+    sync::{
+        atomic::{Atomic, Full, Relaxed},
+        Arc,
+    },
+};
+use rdma::mem::{Pinned, UserRange};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Kind {
+    Pinned,
+    Odp,
+    Implicit,
+    Dmabuf,
+    Fast,
+    Dma,
+    Window,
+}
+
+/// Where the bytes are.
+pub(super) enum Backing {
+    Pinned(Pinned),
+    Odp(OdpRegion),
+    Dmabuf(DmabufRegion),
+    Fast(Arc<FastRegion>),
+    /// Addresses are the DMA device's.
+    Dma,
+    Window(Pin<KBox<Window>>),
+}
+
+/// An entry of the key table. Readers share it, so it changes only while it is out of the table.
+pub(super) struct Region {
+    /// Of a fast registration or a window, only the index and the domain: the backing has the rest.
+    pub(super) grant: Grant,
+    pub(super) backing: Backing,
+    pub(super) ats: bool,
+    pub(super) windows: BoundWindows,
+    /// What the process registered, for a re-registration that does not say it again.
+    pub(super) origin: UserRange,
+    pub(super) handle: Handle,
+}
+
+impl Region {
+    pub(super) fn kind(&self) -> Kind {
+        match self.backing {
+            Backing::Pinned(_) => Kind::Pinned,
+            Backing::Odp(_) if self.origin.length == u64::MAX => Kind::Implicit,
+            Backing::Odp(_) => Kind::Odp,
+            Backing::Dmabuf(_) => Kind::Dmabuf,
+            Backing::Fast(_) => Kind::Fast,
+            Backing::Dma => Kind::Dma,
+            Backing::Window(_) => Kind::Window,
+        }
+    }
+}
+
+/// Counts the windows bound to a region, which cannot change or go while there are any (IBA C10-80).
+pub(super) struct BoundWindows(Atomic<i32>);
+
+impl BoundWindows {
+    const CLOSED: i32 = -1;
+
+    pub(super) fn new() -> Self {
+        Self(Atomic::new(0))
+    }
+
+    /// Counts one more, unless the region is closed.
+    pub(super) fn add(&self) -> bool {
+        let mut count = self.0.load(Relaxed);
+        while count != Self::CLOSED {
+            match self.0.cmpxchg(count, count + 1, Full) {
+                Ok(_) => return true,
+                Err(now) => count = now,
+            }
+        }
+        false
+    }
+
+    pub(super) fn remove(&self) {
+        self.0.fetch_sub(1, Full);
+    }
+
+    /// Refuses new windows from now on, or fails if there are some.
+    pub(super) fn close(&self) -> Result {
+        self.0
+            .cmpxchg(0, Self::CLOSED, Full)
+            .map(drop)
+            .map_err(|_| EBUSY)
+    }
+
+    pub(super) fn reopen(&self) {
+        self.0.store(0, Relaxed);
+    }
+}
