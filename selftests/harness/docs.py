@@ -26,5 +26,7 @@ def rustdoc(kernel: Kernel) -> None:
     del words[words.index("--out-dir") : words.index("--out-dir") + 2]
     words[words.index("rustc")] = "rustdoc"
     words = [word for word in words if not word.startswith(("--emit", "--remap-path"))]
-    command = ["env", "RUSTC_BOOTSTRAP=1", *words, "-Dwarnings", "-o", OUT / "rust"]
+    # A type's invariants are about its private parts, and name them.
+    words += ["-Dwarnings", "-Arustdoc::private_intra_doc_links"]
+    command = ["env", "RUSTC_BOOTSTRAP=1", *words, "-o", OUT / "rust"]
     steps.step("running rustdoc", command, paths.LOGS / "docs-rustdoc.log", cwd=out)

@@ -6,13 +6,13 @@ import functools
 import re
 from collections.abc import Sequence
 
-from . import build, catalog, docs, kernel, kunit, lint, package, runner, steps
+from . import build, catalog, docs, kernel, kunit, lint, package, runner, selfcheck, steps
 from .catalog import Run
 from .machine import Machine
 from .results import Report
 from .testbed import Setup
 
-CHECKS = ("lint", "docs", "kunit")
+CHECKS = ("harness", "lint", "docs", "kunit")
 
 # What the next kernel series, built with few options, must pass.
 SMOKE_TESTS = ("module/smoke", "module/beside_rxe", "module/parameters")
@@ -69,6 +69,8 @@ def run(setup: Setup, tests: str, full: bool) -> int:
     unit, verbose = "kunit" in checks, bool(names)
     report = Report()
 
+    if "harness" in checks:
+        selfcheck.run(report)
     if "lint" in checks:
         lint.run(setup.kernel, names, report)
     if "docs" in checks:

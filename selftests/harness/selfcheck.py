@@ -1,0 +1,69 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The harness's own verdicts: what it must count as a failure, and text that must stay text."""
+
+import os
+import tempfile
+from pathlib import Path
+
+from . import console, paths, results, steps
+from .results import Report
+
+# A test's output and exit status, and the cases passed, failed and skipped.
+_VERDICTS = [
+    ("1..2\nok 1 a\nok 2 b # SKIP why\n", 0, (1, 0, 1)),
+    ("ok 1 a\n    not ok 1 nested\n# not ok 2\n1..1\n", 0, (1, 0, 0)),
+    ("1..2\nok 1 a\nnot ok 2 b\n", 0, (1, 1, 0)),
+    ("1..2\nok 1 a\n", 0, (1, 1, 0)),
+    ("ok 1 a\n", 0, (1, 1, 0)),
+    ("1..1\nok 1 a\n", 139, (1, 1, 0)),
+    ("1..1\nok 1 a\n", None, (1, 1, 0)),
+    ("1..0\n", 0, (0, 1, 0)),
+    ("", 0, (0, 1, 0)),
+    ("1..0 # SKIP why\n", 4, (0, 0, 1)),
+]
+_REPORTS = [
+    "WARNING: kernel/dma/debug.c:1 at debug_dma_map_sg+0x1/0x2, CPU#0: test/1",
+    "WARNING: possible circular locking dependency detected",
+    "BUG: KASAN: slab-use-after-free in f+0x1/0x2",
+    "BUG: sleeping function called from invalid context at mm/slub.c:1",
+    "UBSAN: shift-out-of-bounds in a.c:1:2",
+    "rust_kernel: panicked at rust/ferrule/lib.rs:1:1:",
+    "INFO: task rmmod:1 blocked for more than 120 seconds.",
+    "unregister_netdevice: waiting for veth0 to become free. Usage count = 2",
+]
+_HARMLESS = "FAULT_INJECTION: forcing a failure.\nCall Trace:\ninfiniband fer0: set active"
+_AWKWARD = """echo "$HOME" '$(error x)' ${y} $$ `id` \\ # ; %\nsecond, line\\"""
+
+
+def _expect(actual: object, expected: object, what: str) -> None:
+    if actual != expected:
+        raise steps.Error(f"{what!r} gave {actual!r}, expected {expected!r}")
+
+
+def _ktap() -> None:
+    for output, status, expected in _VERDICTS:
+        result = results.parse(output, status)
+        _expect((result.passed, len(result.failed), len(result.skipped)), expected, output)
+
+
+def _kernel_log() -> None:
+    _expect(console.first_report(_HARMLESS), None, _HARMLESS)
+    for line in _REPORTS:
+        _expect(line in (console.first_report(f"{_HARMLESS}\n[ 1.0] {line}\n") or ""), True, line)
+
+
+def _command_text() -> None:
+    # A stand-in for python3 prints what the Makefile would hand to the harness.
+    with tempfile.TemporaryDirectory(dir=paths.BUILD) as directory:
+        stand_in = Path(directory, "python3")
+        stand_in.write_text('#!/bin/sh\nprintf %s "$FERRULE_CMD"\n')
+        stand_in.chmod(0o755)
+        path = f"PATH={directory}:{os.environ['PATH']}"
+        _expect(steps.output("env", path, "make", "run", f"CMD={_AWKWARD}"), _AWKWARD, "make run")
+
+
+def run(report: Report) -> None:
+    """Run the checks, none of which needs a guest."""
+    report.attempt("harness/ktap", _ktap)
+    report.attempt("harness/kernel-log", _kernel_log)
+    report.attempt("harness/command-text", _command_text)
