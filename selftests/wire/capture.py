@@ -1,0 +1,164 @@
+#!/usr/bin/env python3
+# SPDX-License-Identifier: GPL-2.0
+"""Captures of every opcode, judged by tshark and by an ICRC checker built on zlib.
+
+With segmentation offload on, a capture on veth shows whole trains, which the checker cuts as a
+card would. With it off, the kernel cuts them, and with gso=0 there are none.
+"""
+
+import contextlib
+import os
+import socket
+import struct
+import tempfile
+import zlib
+from dataclasses import dataclass
+
+import driver
+import ktap
+import links
+from commands import run
+from settings import BUILD
+
+HOP_LIMIT, TRAFFIC_CLASS, FLOW_LABEL = 33, 0xB8, 0x12345
+ADDRESSES = [("198.51.100.1", "198.51.100.2"), ("2001:db8::1", "2001:db8::2")]
+OPCODES = {*range(0x15), 0x16, 0x17, 0x1C, 0x1D, *range(0x20, 0x2C), 0x64, 0x65}
+
+ETHERNET, UDP = 14, 8
+ETH_P_ALL, SOL_PACKET, PACKET_VNET_HDR, SO_RCVBUFFORCE = 3, 263, 15, 33
+VNET_HEADER = struct.Struct("=BBHHHH")
+
+
+@dataclass
+class Packet:
+    ethernet: bytes
+    ip: bytes
+    udp: bytes
+    payload: bytes
+
+    @property
+    def ipv4(self):
+        return self.ip[0] >> 4 == 4
+
+    def cut(self, size):
+        """The packets that a train becomes: only lengths and the IPv4 ID differ."""
+        for index, start in enumerate(range(0, len(self.payload), size)):
+            payload = self.payload[start : start + size]
+            length = UDP + len(payload)
+            ip, udp = bytearray(self.ip), bytearray(self.udp)
+            udp[4:6] = length.to_bytes(2)
+            if self.ipv4:
+                ip[2:6] = struct.pack("!HH", len(ip) + length, int.from_bytes(ip[4:6]) + index)
+            else:
+                ip[4:6] = length.to_bytes(2)
+            yield Packet(self.ethernet, bytes(ip), bytes(udp), payload)
+
+    def icrc(self):
+        """Annex A17 of the InfiniBand specification: variant fields count as ones."""
+        ip, udp, rest = bytearray(self.ip), bytearray(self.udp), bytearray(self.payload[:-4])
+        for position in (1, 8, 10, 11) if self.ipv4 else (1, 2, 3, 7):
+            ip[position] = 0xFF
+        if not self.ipv4:
+            ip[0] |= 0x0F
+        udp[6] = udp[7] = rest[4] = 0xFF
+        return zlib.crc32(b"\xff" * 8 + ip + udp + rest).to_bytes(4, "little")
+
+    def check(self):
+        ktap.equal(self.payload[-4:], self.icrc(), f"the ICRC of opcode {self.payload[0]:#x}")
+        if self.ipv4:
+            ktap.equal((self.ip[8], self.ip[1]), (HOP_LIMIT, TRAFFIC_CLASS), "TTL and TOS")
+        else:
+            first_word = 6 << 28 | TRAFFIC_CLASS << 20 | FLOW_LABEL
+            ktap.equal((self.ip[7], int.from_bytes(self.ip[:4])), (HOP_LIMIT, first_word), "IPv6")
+        ktap.equal(int.from_bytes(self.udp[:2]), 0xE341, "the source port of this flow label")
+
+
+def open_tap(end):
+    """A packet socket on a network device, which also reports each train's segment size."""
+    with open("/proc/self/ns/net") as home, open(f"/run/netns/{end.ns}") as there:
+        os.setns(there, os.CLONE_NEWNET)
+        try:
+            tap = socket.socket(socket.AF_PACKET, socket.SOCK_RAW)
+            tap.setsockopt(SOL_PACKET, PACKET_VNET_HDR, 1)
+            tap.setsockopt(socket.SOL_SOCKET, SO_RCVBUFFORCE, 64 << 20)
+            tap.bind((end.netdev, ETH_P_ALL))
+        finally:
+            os.setns(home, os.CLONE_NEWNET)
+    tap.setblocking(False)
+    return tap
+
+
+def drain(tap):
+    """Yield each RoCEv2 frame as a packet and its segment size, which is 0 unless it is a train."""
+    with contextlib.suppress(BlockingIOError):
+        while data := tap.recv(1 << 17):
+            size, frame = VNET_HEADER.unpack_from(data)[3], data[VNET_HEADER.size :]
+            udp = ETHERNET + {b"\x08\x00": 20, b"\x86\xdd": 40}.get(frame[12:ETHERNET], 1 << 17)
+            if frame[udp + 2 : udp + 4] == (4791).to_bytes(2):
+                parts = frame[:ETHERNET], frame[ETHERNET:udp], frame[udp:][:UDP], frame[udp + UDP :]
+                yield Packet(*parts), size
+
+
+def capture(*, offload):
+    """Check every packet of every operation. Return them, and how many frames were trains."""
+    packets, trains = [], 0
+    with links.connected() as ends:
+        for end, address in zip(ends, ADDRESSES[1], strict=True):
+            run(f"ip address add {address}/64 dev {end.netdev} nodad", ns=end.ns)
+            if not offload:
+                run(f"ethtool -K {end.netdev} tx off tx-udp-segmentation off", ns=end.ns)
+        with open_tap(ends[1]) as tap:
+            for addresses in ADDRESSES:
+                run([BUILD / "wire/bin/exercise", *addresses, HOP_LIMIT, TRAFFIC_CLASS, FLOW_LABEL])
+            for frame, size in drain(tap):
+                packets += frame.cut(size) if size else [frame]
+                trains += bool(size)
+    for packet in packets:
+        packet.check()
+    for ipv4 in (True, False):
+        ktap.equal({p.payload[0] for p in packets if p.ipv4 == ipv4}, OPCODES, "the opcodes seen")
+    return packets, trains
+
+
+def ipv4_ids(packets):
+    return {int.from_bytes(packet.ip[4:6]) for packet in packets if packet.ipv4}
+
+
+def decode(packets):
+    """Return what tshark makes of each packet: its opcode, and any complaint."""
+    with tempfile.NamedTemporaryFile(suffix=".pcap") as file:
+        file.write(struct.pack("=IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, 1 << 16, 1))
+        for packet in packets:
+            frame = packet.ethernet + packet.ip + packet.udp + packet.payload
+            file.write(struct.pack("=IIII", 0, 0, len(frame), len(frame)) + frame)
+        file.flush()
+        # Payloads are random, so nothing is to be guessed about protocols inside them.
+        output = run(
+            f"tshark -n -r {file.name} -o ip.check_checksum:TRUE -o udp.check_checksum:TRUE "
+            "--disable-all-protocols --enable-protocol frame,eth,ethertype,ip,ipv6,udp,infiniband "
+            "-T fields -e infiniband.bth.opcode -e _ws.expert.message -e _ws.malformed"
+        )
+    return [line.split("\t") for line in output.splitlines() if "\t" in line]
+
+
+def whole_trains():
+    _, trains = capture(offload=True)
+    ktap.check(trains, "there was no train")
+
+
+def trains_cut_by_the_kernel_and_decoded_by_tshark():
+    packets, trains = capture(offload=False)
+    ktap.equal(trains, 0, "trains on the wire")
+    ktap.check(len(ipv4_ids(packets)) > 4, "no packet came from a train")
+    for packet, fields in zip(packets, decode(packets), strict=True):
+        complaints = [text for text in fields[1:] if text]
+        ktap.equal((fields[0], complaints), (str(packet.payload[0]), []), "tshark's verdict")
+
+
+def without_trains():
+    with driver.reloaded("gso=0"):
+        packets, trains = capture(offload=True)
+    ktap.equal((trains, ipv4_ids(packets)), (0, {0}), "trains and IPv4 IDs")
+
+
+ktap.main([whole_trains, trains_cut_by_the_kernel_and_decoded_by_tshark, without_trains])

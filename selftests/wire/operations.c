@@ -1,0 +1,96 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Every operation from Ferrule to rxe, from rxe to Ferrule and between two
+ * Ferrule devices: on a clean link, and for RC on one that loses, reorders,
+ * duplicates and corrupts packets. Each connection crosses the PSN's wrap.
+ *
+ * ferrule-run:
+ * ferrule-run: module="gso=0" only=full
+ */
+#include <string.h>
+
+#include "traffic.h"
+
+#define IMPAIRMENTS "loss 10% duplicate 5% corrupt 3% delay 300us reorder 20%"
+
+static const char *kinds[SIDES];
+static enum side requester;
+static struct operation operation;
+static bool ipv6;
+
+static void clean(void)
+{
+	struct device *a = side_open(requester, ipv6), *b = side_open(!requester, ipv6);
+
+	for (size_t i = 0; i < OPERATIONS; i++) {
+		struct qp_options options = traffic_options(operations[i].type);
+
+		if (operations[i].type != operation.type)
+			continue;
+		check_operation(pair_between(a, b, &options), operations[i].opcode, 70);
+		options.mtu = IBV_MTU_256;
+		check_operation(pair_between(a, b, &options), operations[i].opcode, 150);
+	}
+}
+
+static uint64_t recoveries(struct pair pair)
+{
+	return counter(pair.a->device, "completer_retry_err") +
+	       counter(pair.b->device, "duplicate_request") +
+	       counter(pair.b->device, "out_of_seq_request");
+}
+
+static void impaired(void)
+{
+	struct qp_options options = traffic_options(IBV_QPT_RC);
+	struct pair pair;
+	uint64_t before;
+
+	options.mtu = IBV_MTU_1024;
+	options.timeout = debug_kernel() ? 15 : 13;
+	pair = pair_between(side_open(requester, false), side_open(!requester, false), &options);
+	before = recoveries(pair);
+	for (unsigned long round = 0; round < scaled(1, 3) || recoveries(pair) == before; round++) {
+		CHECK_LE(round, 20);
+		check_operation(pair, operation.opcode, 30);
+	}
+}
+
+/* With the same driver at both ends, the second direction would show nothing new. */
+static enum side directions(void)
+{
+	return strcmp(kinds[LEFT], kinds[RIGHT]) ? SIDES : RIGHT;
+}
+
+static void run_with(const char *peer)
+{
+	static const enum ibv_qp_type types[] = { IBV_QPT_RC, IBV_QPT_UC, IBV_QPT_UD };
+
+	kinds[LEFT] = "ferrule";
+	kinds[RIGHT] = peer;
+	cable_create(kinds[LEFT], kinds[RIGHT]);
+	for (requester = LEFT; requester < directions(); requester++)
+		for (size_t i = 0; i < 2 * ARRAY_SIZE(types); i++) {
+			operation.type = types[i / 2];
+			ipv6 = i % 2;
+			ktap_run(clean, "%s to %s, %s over IPv%d", kinds[requester],
+				 kinds[!requester], qp_type_name(operation.type), ipv6 ? 6 : 4);
+		}
+
+	shell("for side in left right; do tc -n $side qdisc add dev $side root netem %s; done",
+	      IMPAIRMENTS);
+	for (requester = LEFT; requester < directions(); requester++)
+		for (size_t i = 0; operations[i].type == IBV_QPT_RC; i++) {
+			operation = operations[i];
+			ktap_run(impaired, "%s to %s, %s on a bad link", kinds[requester],
+				 kinds[!requester], opcode_name(operation.opcode));
+		}
+	cable_destroy();
+}
+
+int main(void)
+{
+	run_with("rxe");
+	run_with("ferrule");
+	return ktap_done();
+}
