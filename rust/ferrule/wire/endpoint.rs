@@ -2,7 +2,7 @@
 
 //! A link's attachment to its network device.
 
-use super::{inbound::Inbound, route::PORT, Batch, Receiver, Route};
+use super::{crc, inbound::Inbound, route::PORT, Batch, Receiver, Route};
 use crate::device::counters::Counters;
 use core::net::IpAddr;
 use kernel::{prelude::*, sync::Arc};
@@ -20,6 +20,7 @@ pub(crate) struct Network(Service<Inbound>);
 
 impl Network {
     pub(crate) fn new() -> Result<Self> {
+        crc::choose();
         Service::new(PORT).map(Self)
     }
 }

@@ -304,6 +304,7 @@ mod cases {
             let (seed, piece) = (random.bits(32), &bytes[random.bits(4) as usize..][..len]);
             let expected = rdma::net::crc32_le(seed, piece);
             assert_eq!(crc::short(seed, piece), expected);
+            assert_eq!(crc::folded(seed, piece), expected);
             assert_eq!(crc::update(seed, piece), expected);
         }
         Ok(())
