@@ -105,11 +105,14 @@ def capture(*, offload):
     with links.connected() as ends:
         for end, address in zip(ends, ADDRESSES[1], strict=True):
             run(f"ip address add {address}/64 dev {end.netdev} nodad", ns=end.ns)
+            # The RDMA core puts the route's hop limit into the GRH.
+            limits = f"net.ipv4.ip_default_ttl net.ipv6.conf.{end.netdev}.hop_limit".split()
+            run(["sysctl", "-w", *(f"{name}={HOP_LIMIT}" for name in limits)], ns=end.ns)
             if not offload:
                 run(f"ethtool -K {end.netdev} tx off tx-udp-segmentation off", ns=end.ns)
         with open_tap(ends[1]) as tap:
             for addresses in ADDRESSES:
-                run([BUILD / "wire/bin/exercise", *addresses, HOP_LIMIT, TRAFFIC_CLASS, FLOW_LABEL])
+                run([BUILD / "wire/bin/exercise", *addresses, TRAFFIC_CLASS, FLOW_LABEL])
             for frame, size in drain(tap):
                 packets += frame.cut(size) if size else [frame]
                 trains += bool(size)

@@ -132,6 +132,10 @@ static void slow_link(void)
 int main(void)
 {
 	cable_create("ferrule", "rxe");
+	/* For a unicast address, the RDMA core puts the route's hop limit into the GRH. */
+	for (enum side side = LEFT; side < SIDES; side++)
+		side_ip(side, "route add %2$s dev %1$s hoplimit %4$d\nroute add %3$s dev %1$s hoplimit %4$d",
+			side_names[side], side_ipv4[!side], side_ipv6[!side], HOP_LIMIT);
 	for (int i = 0; i < 4; i++) {
 		sender = i / 2;
 		ipv6 = i % 2;

@@ -2,7 +2,7 @@
 /*
  * Runs every operation from left0 to right0, for a capture to look at.
  *
- * Usage: exercise LEFT_ADDRESS RIGHT_ADDRESS HOP_LIMIT TRAFFIC_CLASS FLOW_LABEL
+ * Usage: exercise LEFT_ADDRESS RIGHT_ADDRESS TRAFFIC_CLASS FLOW_LABEL
  */
 #include <stdlib.h>
 
@@ -36,18 +36,17 @@ static void exercise(void)
 		struct pair pair;
 
 		options.mtu = IBV_MTU_1024;
-		options.hop_limit = atoi(arguments[3]);
-		options.traffic_class = atoi(arguments[4]);
+		options.traffic_class = atoi(arguments[3]);
 		pair = (struct pair){ endpoint_create(left, &options), endpoint_create(right, &options) };
-		connect_labelled(pair.a, pair.b, atoi(arguments[5]));
-		connect_labelled(pair.b, pair.a, atoi(arguments[5]));
+		connect_labelled(pair.a, pair.b, atoi(arguments[4]));
+		connect_labelled(pair.b, pair.a, atoi(arguments[4]));
 		check_operation(pair, operations[i].opcode, 9);
 	}
 }
 
 int main(int argc, char **argv)
 {
-	CHECK_EQ(argc, 6);
+	CHECK_EQ(argc, 5);
 	arguments = argv;
 	ktap_run(exercise, "every operation");
 	return ktap_done();

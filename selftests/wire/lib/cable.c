@@ -63,6 +63,15 @@ bool device_exists(const char *name)
 	return !access(path, F_OK);
 }
 
+bool is_ferrule(const struct device *device)
+{
+	char path[128];
+
+	snprintf(path, sizeof(path), "/sys/class/infiniband/%s/ports/1/hw_counters/icrc_errors",
+		 device->name);
+	return !access(path, F_OK);
+}
+
 void cable_destroy(void)
 {
 	shell("for side in left right; do [ ! -e /run/netns/$side ] || ip netns delete $side; done");

@@ -34,6 +34,7 @@ int gid_index_of(const struct device *device, const char *address);
 /* Waits for the address to appear in the GID table, and sends from it. */
 void device_use_address(struct device *device, const char *address);
 bool device_exists(const char *name);
+bool is_ferrule(const struct device *device);
 
 /* Connects a new QP of each device to the other. */
 struct pair pair_between(struct device *a, struct device *b, const struct qp_options *options);

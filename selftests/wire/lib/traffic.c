@@ -84,7 +84,9 @@ static void check_receive(struct pair pair, enum ibv_wr_opcode opcode, size_t id
 	CHECK_EQ(wc.opcode,
 		 opcode == IBV_WR_RDMA_WRITE_WITH_IMM ? IBV_WC_RECV_RDMA_WITH_IMM : IBV_WC_RECV);
 	CHECK_EQ(!!(wc.wc_flags & IBV_WC_WITH_IMM), has_immediate(opcode));
-	CHECK_EQ(!!(wc.wc_flags & IBV_WC_WITH_INV), opcode == IBV_WR_SEND_WITH_INV);
+	/* rxe reports this flag in the kernel's bit, which libibverbs gives another meaning. */
+	if (is_ferrule(pair.b->device))
+		CHECK_EQ(!!(wc.wc_flags & IBV_WC_WITH_INV), opcode == IBV_WR_SEND_WITH_INV);
 	if (has_immediate(opcode))
 		CHECK_EQ(be32toh(wc.imm_data), IMMEDIATE + id);
 	if (opcode == IBV_WR_SEND_WITH_INV) {
