@@ -8,7 +8,7 @@ HARNESS_GOALS := bench demo docs format module package run shell test test-full 
 HARNESS_VARIABLES := ACCEL ARGS BOOT CMD CPUS DRIVER KERNEL LONG MACHINE MEMORY \
 		     MIRROR MODULE SHARE TESTS TIMEOUT
 
-.PHONY: modules modules_install kdir clean help $(HARNESS_GOALS)
+.PHONY: modules modules_install kdir clean figures help $(HARNESS_GOALS)
 
 # Debian's headers have Rust turned on but lack its metadata, which can be remade.
 modules: kdir
@@ -46,6 +46,9 @@ $(HARNESS_GOALS):
 		echo "This machine lacks python3: run 'sudo apt-get install python3'." >&2; exit 1; }
 	@PYTHONPATH=selftests exec python3 -B -m harness $@
 
+figures: bench
+	cp build/bench/results.json build/bench/figures.inc build/bench/*.svg Documentation/performance
+
 help:
 	@echo 'In a guest, after setting up whatever is missing:'
 	@echo '  make demo             stock RDMA tools on Ferrule, and what the driver did'
@@ -54,6 +57,7 @@ help:
 	@echo "  make run CMD='...'    one shell command; SHARE=dir adds a host directory"
 	@echo '  make shell            an interactive shell'
 	@echo '  make bench            Ferrule, rxe and siw side by side'
+	@echo '  make figures          the same, and put its results in the manual'
 	@echo 'With the same toolchain, and no guest:'
 	@echo '  make module           only compile ferrule.ko'
 	@echo '  make docs             the manual and rustdoc, in build/docs'

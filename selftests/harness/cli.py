@@ -6,6 +6,7 @@ import os
 import shlex
 import sys
 from collections.abc import Callable, Collection
+from pathlib import Path
 
 from . import build, docs, kernel, lint, package, paths, steps, suite, testbed
 from .machine import MACHINES, Machine
@@ -97,7 +98,11 @@ def bench() -> int:
     _build_everything(setup)
     out = paths.BUILD / "bench"
     out.mkdir(exist_ok=True)
-    script = f"FERRULE_OUT={shlex.quote(str(out))} selftests/bench/run.py {_variable('ARGS')}"
+    cpu = Path("/proc/cpuinfo").read_text().partition("model name\t: ")[2].partition("\n")[0]
+    script = shlex.join(
+        ["env", f"FERRULE_OUT={out}", f"FERRULE_HOST_CPU={cpu}, {os.cpu_count()} CPUs"]
+    )
+    script += f" selftests/bench/run.py {_variable('ARGS')}"
     setup = dataclasses.replace(setup, machine=machine)
     if status := _session(setup, "bench", script, _timeout(4 * _RUN_SECONDS)):
         return status

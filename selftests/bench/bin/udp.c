@@ -1,0 +1,84 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * udp NAMESPACE ADDRESS NAMESPACE ADDRESS
+ *
+ * What plain UDP achieves between two network namespaces. One thread sends
+ * and then receives, so no datagram is lost and no wake-up is paid for.
+ */
+#include <arpa/inet.h>
+#include <err.h>
+#include <fcntl.h>
+#include <netinet/udp.h>
+#include <sched.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "bench.h"
+
+#define PORT		18516
+/* The largest RoCE payload, and as many of those as fit one offloaded send. */
+#define DATAGRAM	4096
+#define BURST		15
+#define SECONDS		0.25
+
+static char buffer[BURST * DATAGRAM];
+
+static struct sockaddr_in parse(const char *text)
+{
+	struct sockaddr_in address = { .sin_family = AF_INET, .sin_port = htons(PORT) };
+
+	if (!inet_aton(text, &address.sin_addr))
+		errx(2, "not an IPv4 address: %s", text);
+	return address;
+}
+
+static int open_in(const char *namespace, struct sockaddr_in here, struct sockaddr_in there)
+{
+	char path[128];
+	int fd;
+
+	snprintf(path, sizeof(path), "/run/netns/%s", namespace);
+	fd = open(path, O_RDONLY);
+	bench_require(fd >= 0 && !setns(fd, CLONE_NEWNET), path);
+	close(fd);
+
+	fd = socket(AF_INET, SOCK_DGRAM, 0);
+	bench_require(!bind(fd, (struct sockaddr *)&here, sizeof(here)), "bind");
+	bench_require(!connect(fd, (struct sockaddr *)&there, sizeof(there)), "connect");
+	return fd;
+}
+
+/* How many times a second `length` bytes cross. */
+static double crossings(int from, int to, ssize_t length)
+{
+	double start = bench_seconds(), elapsed;
+	size_t count = 0;
+
+	do {
+		for (int i = 0; i < 16; i++, count++) {
+			bench_require(send(from, buffer, length, 0) == length, "send");
+			bench_require(recv(to, buffer, sizeof(buffer), 0) == length, "recv");
+		}
+		elapsed = bench_seconds() - start;
+	} while (elapsed < SECONDS);
+	return count / elapsed;
+}
+
+int main(int argc, char **argv)
+{
+	int from, to, on = 1, segment = DATAGRAM;
+
+	if (argc != 5)
+		errx(2, "usage: udp NAMESPACE ADDRESS NAMESPACE ADDRESS");
+	from = open_in(argv[1], parse(argv[2]), parse(argv[4]));
+	to = open_in(argv[3], parse(argv[4]), parse(argv[2]));
+
+	bench_result("latency", 1e6 / crossings(from, to, 8));
+	bench_result("plain", crossings(from, to, DATAGRAM) * DATAGRAM / BENCH_MIB);
+
+	bench_require(!setsockopt(from, SOL_UDP, UDP_SEGMENT, &segment, sizeof(segment)),
+		      "UDP_SEGMENT");
+	bench_require(!setsockopt(to, SOL_UDP, UDP_GRO, &on, sizeof(on)), "UDP_GRO");
+	bench_result("offloaded", crossings(from, to, sizeof(buffer)) * sizeof(buffer) / BENCH_MIB);
+	return 0;
+}

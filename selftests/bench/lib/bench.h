@@ -1,0 +1,53 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * What the benchmark's programs share: one device talking to itself, memory
+ * and a clock. Any failure ends the program with a message. Results are
+ * printed as "name value" lines.
+ */
+#ifndef BENCH_H
+#define BENCH_H
+
+#include <infiniband/verbs.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define BENCH_PAGE	4096UL
+#define BENCH_MIB	(1024 * 1024UL)
+/* Requests in flight in a stream, and the depth of each send queue. */
+#define BENCH_DEPTH	16
+#define BENCH_ACCESS	(IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE)
+
+struct bench_device {
+	struct ibv_context *context;
+	struct ibv_pd *pd;
+	struct ibv_cq *cq;
+};
+
+/* One RDMA WRITE. */
+struct bench_write {
+	struct ibv_qp *qp;
+	const void *from;
+	uint32_t lkey;
+	void *to;
+	uint32_t rkey;
+	uint32_t length;
+};
+
+void bench_require(bool ok, const char *what);
+void bench_result(const char *name, double value);
+double bench_seconds(void);
+double bench_median(double *values, size_t count);
+double bench_proc_bytes(const char *file, const char *field);
+double bench_kernel_bytes(void);
+
+void *bench_map(size_t length);
+void *bench_map_filled(size_t length, bool huge);
+
+struct bench_device bench_open(const char *name);
+struct ibv_mr *bench_register(struct bench_device *device, void *start, size_t length, int flags);
+void bench_connect(struct bench_device *device, struct ibv_qp *pair[2]);
+double bench_stream(struct bench_device *device, const struct bench_write *writes, size_t count,
+		    size_t depth);
+
+#endif

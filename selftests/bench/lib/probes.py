@@ -1,0 +1,55 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Everything that the benchmark can run, in the order of one repeat."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+from lib import perftest, programs
+from lib.results import Sample
+from lib.stage import DRIVERS, Stage
+
+FERRULE = ("ferrule",)
+WITH_RXE = ("ferrule", "rxe")
+NO_DRIVER = ("kernel",)
+
+
+@dataclass(frozen=True)
+class Probe:
+    """A step that gives samples, run once for each of its drivers."""
+
+    name: str
+    drivers: tuple[str, ...]
+    run: Callable[[Stage, str], list[Sample]]
+
+    def within(self, part: str) -> bool:
+        """Whether the part is this probe's name, or the first words of it."""
+        return f"{self.name}.".startswith(f"{part}.")
+
+
+def every() -> Iterator[Probe]:
+    """All the probes."""
+    # Next to the local bandwidths, whose goal it sets.
+    yield Probe("limit.memcpy", NO_DRIVER, programs.memcpy)
+    for name in perftest.TESTS:
+        yield Probe(f"local.{name}", DRIVERS, partial(perftest.measure, "local", name))
+    for name in ("write_bw", "read_bw", "write_lat"):
+        yield Probe(f"wire.{name}", DRIVERS, partial(perftest.measure, "wire", name))
+    yield Probe("limit.udp", NO_DRIVER, programs.udp)
+
+    yield Probe("warm", FERRULE, programs.warm)
+    for use in ("dense", "sparse"):
+        for kind in programs.PAGING_KINDS:
+            drivers = WITH_RXE if kind == "cold" else FERRULE
+            yield Probe(f"paging.{use}.{kind}", drivers, partial(programs.paging, use, kind))
+
+    yield Probe("register.4k.small", WITH_RXE, partial(programs.register, "4k", "small"))
+    for size in ("1m", "64m"):
+        for pages in ("small", "huge"):
+            name = f"register.{size}.{pages}"
+            yield Probe(name, WITH_RXE, partial(programs.register, size, pages))
+
+    for objects in programs.SCALES:
+        yield Probe(f"scale.{objects}", FERRULE, partial(programs.scale, objects))
+    yield Probe("locks", NO_DRIVER, programs.locks)
+    yield Probe("idle", FERRULE, programs.idle)

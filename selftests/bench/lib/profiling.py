@@ -1,0 +1,30 @@
+# SPDX-License-Identifier: GPL-2.0
+"""A profile of the whole guest, from perf."""
+
+import contextlib
+import os
+import signal
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from commands import Process, run
+
+LINES = 40
+
+
+@contextlib.contextmanager
+def recorded(report: Path) -> Iterator[None]:
+    """Sample the kernel on every CPU during a block, and write the hottest functions."""
+    with tempfile.TemporaryDirectory() as directory:
+        data = Path(directory, "perf.data")
+        # An emulated CPU has no cycle counter. ":kI" is kernel mode without the idle loop.
+        record = "perf record -a -e cpu-clock:kI -F 997 --no-buildid --no-bpf-event -o"
+        with Process([*record.split(), data]) as perf:
+            perf.wait_until(lambda: data.exists() and data.stat().st_size, "a first sample")
+            yield
+            os.kill(perf.pid, signal.SIGINT)
+            perf.wait(check=False)
+        show = "perf report --stdio -q -n --kallsyms /proc/kallsyms --sort dso,symbol -i"
+        lines = run([*show.split(), data]).splitlines()
+    report.write_text("".join(f"{line.rstrip(' -')}\n" for line in lines[:LINES] if line))

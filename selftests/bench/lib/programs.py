@@ -1,0 +1,141 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The measures that perftest has no program for: see bin/ and kmod/."""
+
+import re
+import time
+from pathlib import Path
+
+import counters
+from commands import Process, run
+from ktap import check
+from links import End
+from settings import BUILD
+
+from lib.results import Sample
+from lib.stage import Stage
+
+BIN = BUILD / "bench/bin"
+MODULE = BUILD / "bench/kmod/ferrule_bench.ko"
+TRACING = Path("/sys/kernel/tracing")
+
+# Bytes, and how many regions are held at once to measure a miss.
+REGISTRATIONS = {"4k": (4 << 10, 256), "1m": (1 << 20, 32), "64m": (64 << 20, 2)}
+SCALES = {"qps": 1000, "regions": 100_000}
+PAGING_KINDS = ("pinned", "cold", "warm", "prefetched", "implicit")
+PAGING_UNITS = {
+    "register": "ms",
+    "prepare": "ms",
+    "latency": "us",
+    "bandwidth": "MiB/s",
+    "resident": "MiB",
+    "pinned": "MiB",
+    "kernel": "KiB",
+}
+
+
+def _parse(output: str) -> dict[str, float]:
+    return {name: float(value) for name, value in map(str.split, output.splitlines())}
+
+
+def _program(name: str, end: End, *arguments: object) -> dict[str, float]:
+    return _parse(run([BIN / name, end.device, *arguments], ns=end.ns))
+
+
+def _in_kernel(name: str) -> dict[str, float]:
+    run(["insmod", MODULE])
+    try:
+        return _parse(Path("/sys/kernel/debug/ferrule_bench", name).read_text())
+    finally:
+        run(["rmmod", MODULE.stem])
+
+
+def memcpy(_stage: Stage, _driver: str) -> list[Sample]:
+    """The kernel's own 1 MiB copy."""
+    return [Sample("limit.memcpy", "kernel", _in_kernel("memcpy")["memcpy"], "MiB/s")]
+
+
+def udp(stage: Stage, _driver: str) -> list[Sample]:
+    """Plain UDP over the link that Ferrule uses."""
+    a, b = stage.ends("ferrule")
+    figures = _parse(run([BIN / "udp", a.ns, a.address, b.ns, b.address]))
+    return [
+        Sample(f"limit.udp.{name}", "kernel", value, "us" if name == "latency" else "MiB/s")
+        for name, value in figures.items()
+    ]
+
+
+def locks(_stage: Stage, _driver: str) -> list[Sample]:
+    """Each step of the data path under each locking scheme."""
+    samples = []
+    for name, value in _in_kernel("locks").items():
+        step, _, scheme = name.rpartition(".")
+        samples.append(Sample(f"locks.{step}", scheme, value, "ns"))
+    return samples
+
+
+def register(size: str, pages: str, stage: Stage, driver: str) -> list[Sample]:
+    """Registering and releasing a region, on a cache miss and on a hit."""
+    length, held = REGISTRATIONS[size]
+    end = stage.fresh(driver)
+    figures = _program("register", end, length, pages, held)
+    if driver == "ferrule":
+        count = counters.read(end.device)
+        check(count["key_cache_misses"] >= held, f"fewer than {held} misses: {count}")
+        check(count["key_cache_hits"] >= figures["rounds"], f"the cache was not warm: {count}")
+    return [
+        Sample(f"register.{size}.{pages}.miss", driver, figures["first"], "us"),
+        Sample(f"register.{size}.{pages}.hit", driver, figures["again"], "us"),
+    ]
+
+
+def paging(use: str, kind: str, stage: Stage, driver: str) -> list[Sample]:
+    """One cell of the on-demand paging study."""
+    # A table that came from the key cache would not show as kernel memory.
+    end = stage.fresh(driver) if kind == "pinned" else stage.one(driver)
+    return [
+        Sample(f"paging.{use}.{kind}.{name}", driver, value, PAGING_UNITS[name])
+        for name, value in _program("paging", end, kind, use).items()
+    ]
+
+
+def warm(stage: Stage, driver: str) -> list[Sample]:
+    """Warm on-demand paging beside pinning."""
+    samples = []
+    for name, value in _program("warm", stage.one(driver)).items():
+        what, _, kind = name.partition(".")
+        samples.append(Sample(f"warm.{what}", kind, value, "k/s" if what == "rate" else "MiB/s"))
+    return samples
+
+
+def scale(objects: str, stage: Stage, driver: str) -> list[Sample]:
+    """The cost of a queue pair or a region, among few and among ten times as many."""
+    samples = []
+    for name, value in _program("scale", stage.fresh(driver), objects, SCALES[objects]).items():
+        what, _, among = name.partition(".")
+        unit = "B" if what == "memory" else "us"
+        samples.append(Sample(f"scale.{objects}.{what}", among, value, unit))
+    # Otherwise the cache, now full, would shrink during another measure.
+    stage.fresh(driver)
+    return samples
+
+
+def _callbacks(seconds: float) -> list[str]:
+    """Every timer and work item that runs in the machine for a while."""
+    events = "timer_expire_entry hrtimer_expire_entry workqueue_execute_start"
+    (TRACING / "trace").write_text("")
+    (TRACING / "set_event").write_text(events.replace(" ", "\n") + "\n")
+    time.sleep(seconds)
+    (TRACING / "set_event").write_text("")
+    return re.findall(r"function[= ](.*)", (TRACING / "trace").read_text())
+
+
+def idle(stage: Stage, driver: str) -> list[Sample]:
+    """How often the driver runs while 100 connected queue pairs have nothing to do."""
+    end = stage.one(driver)
+    with Process([BIN / "scale", end.device, "idle", 100], ns=end.ns) as process:
+        process.wait_until(lambda: "idle" in process.output, "the end of traffic")
+        # Longer than the retransmission timeout that the traffic armed.
+        time.sleep(0.2)
+        callbacks = _callbacks(1)
+    check(callbacks, "the trace lacks even the timer that ended the wait")
+    return [Sample("idle", driver, sum("[ferrule]" in name for name in callbacks), "runs/s")]
