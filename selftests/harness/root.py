@@ -6,7 +6,7 @@ import re
 import shutil
 from pathlib import Path
 
-from . import paths, sandbox, steps
+from . import paths, sandbox, steps, ucx
 
 SUITE = "forky"
 SERIES = "7.2"
@@ -79,4 +79,5 @@ def ensure() -> Path:
                 _bootstrap(root)
             if packages := _missing(root):
                 _install(root, packages)
+    ucx.ensure(root)
     return root
