@@ -1,0 +1,43 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Evidence from a device's counters that a workload's data went through it.
+
+Every workload here can fall back on TCP or shared memory, and would then pass
+its data checks without the driver.
+"""
+
+import contextlib
+from collections.abc import Iterator
+
+import counters
+import driver
+from ktap import check, equal
+from settings import DEVICE
+
+# No workload should cause any of these on a link that loses nothing.
+_ERRORS = ("access_refused", "icrc_errors", "malformed_pkts", "retry_exceeded_err")
+
+
+@contextlib.contextmanager
+def carried(
+    size: int, *, on_demand: bool = False, remote: bool = False, device: str = DEVICE
+) -> Iterator[None]:
+    """The block must move `size` bytes or more, by the path that the module's settings imply.
+
+    `on_demand` says that it must fault pages in, and `remote` that its peer is another device.
+    """
+    before = counters.read(device)
+    yield
+    moved = counters.since(before, device)
+    ferrule = "local_bytes" in moved
+    if remote:
+        total = moved["sent_bytes"] + moved["rcvd_bytes"]
+    elif ferrule and driver.parameter("local_copy") != "0":
+        total = moved["local_bytes"]
+    else:
+        total = moved["rcvd_bytes"]
+        equal(moved.get("local_bytes", 0), 0, "local_bytes")
+    check(total >= size, f"{device} carried {total} bytes of {size}: {moved}")
+    for name in _ERRORS:
+        equal(moved.get(name, 0), 0, name)
+    if ferrule:
+        equal(moved["page_faults"] > 0, on_demand, "whether pages were faulted in")

@@ -1,0 +1,18 @@
+# SPDX-License-Identifier: GPL-2.0
+"""UCX's settings, for the tests that use it directly and through MPI."""
+
+from settings import DEVICE
+
+# RC needs UD beside it, to exchange addresses.
+TRANSPORTS = {"rc_verbs": "rc_verbs,ud_verbs", "ud_verbs": "ud_verbs"}
+
+
+def environment(transport: str, on_demand: bool) -> dict[str, str]:
+    """Confine UCX to the transport, on the device under test."""
+    return {
+        "UCX_TLS": TRANSPORTS[transport],
+        "UCX_NET_DEVICES": f"{DEVICE}:1",
+        # Probing for GPUs takes long under emulation.
+        "UCX_MODULES": "ib",
+        "UCX_REG_NONBLOCK_MEM_TYPES": "host" if on_demand else "",
+    }

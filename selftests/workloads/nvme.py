@@ -1,0 +1,91 @@
+#!/usr/bin/env python3
+# SPDX-License-Identifier: GPL-2.0
+"""NVMe over Fabrics, with the host and the target on one device.
+
+ferrule-run: timeout=300
+ferrule-run: module="local_copy=0" timeout=300
+"""
+
+import contextlib
+import os
+import signal
+
+import ktap
+import links
+from commands import Process, run, wait_for
+from settings import ADDRESS, DEVICE, LONG, NETDEV
+
+from lib import fabrics, storage, traffic
+from lib.storage import BULK, KIB, MIB, ROUNDS
+
+LOAD = 2 * MIB
+# fio stays in the first BULK bytes, and other data goes after them.
+DISK = BULK + MIB
+
+
+@contextlib.contextmanager
+def connection():
+    with fabrics.target(ADDRESS, loop), fabrics.host(ADDRESS) as controller:
+        yield controller
+
+
+def unaligned_and_vectored():
+    layouts = [[(start, n)] for start in (0, 4, 4092) for n in (512, 4 * KIB, 8704, MIB)]
+    for shape in [(2, 8 * KIB), (9, 512), (30, 16 * KIB)] * ROUNDS:
+        layouts.append(storage.pieces(*shape, start_unit=4, length_unit=512))
+    with connection() as controller, traffic.carried(2 * sum(map(storage.size_of, layouts))):
+        for number, layout in enumerate(layouts):
+            storage.direct(controller.disk, backing, layout, 512 * number)
+
+
+def fio_verify():
+    with connection() as controller, traffic.carried(BULK):
+        storage.check_fio(run(storage.fio_command(controller.disk, BULK)))
+
+
+@contextlib.contextmanager
+def load(controller):
+    """fio, writing and verifying over and over."""
+    with Process(storage.fio_command(controller.disk, LOAD, "--loops=1000000")) as fio:
+        await_verification(controller, fio)
+        yield fio
+
+
+def await_verification(controller, fio):
+    enough = controller.bytes_read() + LOAD
+    fio.wait_until(lambda: controller.bytes_read() >= enough, "a pass of verification")
+
+
+def reset_under_load():
+    with connection() as controller, traffic.carried(2 * LOAD), load(controller) as fio:
+        for _ in range(5 if LONG else 1):
+            run(f"nvme reset /dev/{controller.name}")
+            await_verification(controller, fio)
+        os.kill(fio.pid, signal.SIGINT)
+        storage.check_fio(fio.wait(check=False))
+
+
+def link_deleted_under_load():
+    data = storage.noise(MIB)
+    kind = "rxe" if DEVICE.startswith("rxe") else "ferrule"
+    try:
+        with connection() as controller:
+            with storage.opened(controller.disk, os.O_WRONLY | os.O_SYNC) as disk:
+                os.pwrite(disk, data, BULK)
+            with load(controller) as fio:
+                links.delete(DEVICE)
+                output = fio.wait(check=False)
+            ktap.contains(output, "io_u error")
+            wait_for(lambda: not controller.exists, "the controller to go")
+    finally:
+        if not links.exists(DEVICE):
+            links.add(DEVICE, NETDEV, kind)
+            links.wait_gid(DEVICE, ADDRESS)
+
+    with connection() as controller, traffic.carried(MIB):
+        with storage.opened(controller.disk, os.O_RDONLY) as disk:
+            storage.same(os.pread(disk, MIB, BULK), data, "what was written before the deletion")
+
+
+with fabrics.disk(DISK) as (backing, loop):
+    ktap.main([unaligned_and_vectored, fio_verify, reset_under_load, link_deleted_under_load])

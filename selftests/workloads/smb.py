@@ -1,0 +1,44 @@
+#!/usr/bin/env python3
+# SPDX-License-Identifier: GPL-2.0
+"""SMB Direct: the cifs client against ksmbd.
+
+ferrule-run: timeout=300
+ferrule-run: module="local_copy=0" timeout=300
+"""
+
+import contextlib
+import tempfile
+from pathlib import Path
+
+import ktap
+from commands import Process, run
+from settings import ADDRESS
+
+from lib import shares, storage
+
+USER, PASSWORD = "root", "selftest"
+
+
+@contextlib.contextmanager
+def server(work):
+    exported, config, users = work / "share", work / "ksmbd.conf", work / "users"
+    exported.mkdir()
+    # Without oplocks, the client cannot assume that nobody else changes a file.
+    config.write_text(f"[share]\npath = {exported}\nread only = no\noplocks = no\n")
+    run("modprobe ksmbd")
+    run(["ksmbd.adduser", "-C", config, "-P", users, "-a", "-p", PASSWORD, USER])
+    with Process(["ksmbd.mountd", "--nodetach", "-C", config, "-P", users]) as daemon:
+        try:
+            daemon.wait_until(lambda: ":445 " in run("rdma resource show cm_id"), "a listener")
+            yield exported
+        finally:
+            run("ksmbd.control --shutdown")
+
+
+def mount():
+    options = f"rdma,vers=3.1.1,cache=loose,username={USER},password={PASSWORD}"
+    return storage.mounted("cifs", f"//{ADDRESS}/share", options)
+
+
+with tempfile.TemporaryDirectory() as directory, server(Path(directory)) as exported:
+    ktap.main(shares.Share(exported, mount).cases())
