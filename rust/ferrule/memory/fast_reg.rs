@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The keys of kernel clients, whose addresses are DMA addresses: fast registration and the DMA key.
+//! The keys of kernel clients, whose addresses are DMA addresses: fast registration and the DMA
+//! key.
 //!
-//! `ib_map_mr_sg` stages a mapping, and the REG_MR request copies it to where accesses look. A client
-//! may stage its next mapping while the last one is valid, and the old key must not reach that.
+//! `ib_map_mr_sg` stages a mapping, and the REG_MR request copies it to where accesses look. A
+//! client may stage its next mapping while the last one is valid, and the old key must not reach
+//! that.
 
 use super::{
     key::{fits, outruns_owner, Grant},

@@ -113,7 +113,8 @@ struct Admitted<'s> {
     user: Option<User<'s>>,
 }
 
-/// What a backing is asked for: `len` bytes at `offset`, of the `wanted` that the transfer has left.
+/// What a backing is asked for: `len` bytes at `offset`, of the `wanted` that the transfer has
+/// left.
 #[derive(Clone, Copy)]
 struct Ask {
     offset: u64,

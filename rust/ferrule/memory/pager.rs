@@ -3,8 +3,8 @@
 //! The queue of one process's faults, and the bounded set of workers that serve it.
 //!
 //! A worker claims the addresses it is working on. A fault inside a claim stays queued, and finds
-//! its page resident when its turn comes: that is how overlapping faults merge. A worker that has to
-//! sleep first narrows its claim to one page, so that it holds up no one who wants another.
+//! its page resident when its turn comes: that is how overlapping faults merge. A worker that has
+//! to sleep first narrows its claim to one page, so that it holds up no one who wants another.
 
 use super::{
     fault::{Fault, Job, Request},

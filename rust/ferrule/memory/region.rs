@@ -63,7 +63,8 @@ impl Region {
     }
 }
 
-/// Counts the windows bound to a region, which cannot change or go while there are any (IBA C10-80).
+/// Counts the windows bound to a region, which cannot change or go while there are any (IBA
+/// C10-80).
 pub(super) struct BoundWindows(Atomic<i32>);
 
 impl BoundWindows {

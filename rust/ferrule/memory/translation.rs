@@ -52,7 +52,8 @@ impl Extent {
     }
 }
 
-/// The address of `offset`, and how many of `len` bytes lie together there, by the extents of `walk`.
+/// The address of `offset`, and how many of `len` bytes lie together there, by the extents of
+/// `walk`.
 pub(super) fn gather(
     offset: u64,
     len: usize,

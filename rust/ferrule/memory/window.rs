@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Memory windows: keys that give a peer part of a region, and that a send queue binds (IBA 10.6.7).
+//! Memory windows: keys that give a peer part of a region, and that a send queue binds (IBA
+//! 10.6.7).
 
 use super::{
     cache::Handle,

@@ -2,8 +2,8 @@
 
 //! A dma-buf, imported so that its exporter may move or revoke it, and reached by the CPU.
 //!
-//! Lock order: the import's mutex, then the buffer's reservation lock. The exporter's callback holds
-//! only the second.
+//! Lock order: the import's mutex, then the buffer's reservation lock. The exporter's callback
+//! holds only the second.
 //!
 //! C header: [`include/linux/dma-buf.h`](srctree/include/linux/dma-buf.h)
 
@@ -115,8 +115,8 @@ impl Attachment {
 ///
 /// # Invariants
 ///
-/// `mapping` changes only under the reservation lock, belongs to `attachment`, and is empty when that
-/// is. The attachment's private data is this value.
+/// `mapping` changes only under the reservation lock, belongs to `attachment`, and is empty when
+/// that is. The attachment's private data is this value.
 #[pin_data]
 pub struct Dmabuf<T> {
     #[pin]

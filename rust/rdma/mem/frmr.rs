@@ -2,8 +2,8 @@
 
 //! The RDMA core's cache of memory keys, the FRMR pools.
 //!
-//! The core sorts a driver's idle handles into pools, ages them, and lets the administrator list and
-//! pin them. What a handle stands for is the driver's business.
+//! The core sorts a driver's idle handles into pools, ages them, and lets the administrator list
+//! and pin them. What a handle stands for is the driver's business.
 //!
 //! C header: [`include/rdma/frmr_pools.h`](srctree/include/rdma/frmr_pools.h)
 

@@ -45,8 +45,8 @@ pub(super) struct State {
 impl State {
     /// Whether an invalidation from number `since` on may have touched `range`.
     ///
-    /// The notifier's sequence number alone would restart a fault for every `munmap` anywhere in the
-    /// mirror, and one that covers a whole address space might then never finish a fault.
+    /// The notifier's sequence number alone would restart a fault for every `munmap` anywhere in
+    /// the mirror, and one that covers a whole address space might then never finish a fault.
     pub(super) fn touched(&self, since: usize, range: &Range<usize>) -> bool {
         self.invalidations - since > HISTORY
             || (since..self.invalidations).any(|number| {

@@ -4,8 +4,8 @@
 //!
 //! Each source of memory hands out [`View`]s of itself: [`Pinned`] pages, a [`Mirror`] of an
 //! address space, an imported [`Dmabuf`], and the addresses of a [`DmaDevice`]. A view lives inside
-//! a read [`Section`], and whoever takes memory away first hides it from new sections and then waits
-//! for the old ones. [`MemoryVerbs`] connects a driver to the verbs that create keys.
+//! a read [`Section`], and whoever takes memory away first hides it from new sections and then
+//! waits for the old ones. [`MemoryVerbs`] connects a driver to the verbs that create keys.
 
 mod dma;
 mod dmabuf;

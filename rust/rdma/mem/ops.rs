@@ -18,8 +18,8 @@ use kernel::{
 ///
 /// # Safety
 ///
-/// `device` is a `Device<T>` with initialised data that is not yet registered. [`uninstall`] will be
-/// called before that data is dropped.
+/// `device` is a `Device<T>` with initialised data that is not yet registered. [`uninstall`] will
+/// be called before that data is dropped.
 pub unsafe fn install<T: MemoryVerbs>(device: *mut bindings::ib_device) -> Result {
     // SAFETY: The caller guarantees it, and both tables are static.
     to_result(unsafe {
@@ -49,8 +49,8 @@ type Mw<T> = Object<bindings::ib_mw, <T as MemoryVerbs>::Window>;
 
 /// The core's view of a `T`.
 ///
-/// Only the core calls these functions, which is their safety requirement: it passes live objects of
-/// a `Device<T>`, and valid arrays with their lengths.
+/// Only the core calls these functions, which is their safety requirement: it passes live objects
+/// of a `Device<T>`, and valid arrays with their lengths.
 struct Ops<T>(PhantomData<T>);
 
 impl<T: MemoryVerbs> Ops<T> {

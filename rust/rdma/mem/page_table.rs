@@ -60,15 +60,15 @@ impl Leaf {
 
 /// Pages by user address.
 ///
-/// One writer at a time, chosen by the owner's lock, calls the unsafe methods. The owner empties the
-/// table before dropping it, or else leaks the leaves.
+/// One writer at a time, chosen by the owner's lock, calls the unsafe methods. The owner empties
+/// the table before dropping it, or else leaks the leaves.
 ///
 /// # Invariants
 ///
 /// Each entry of `leaves` is an owned `KBox<Words>`, for the addresses from
 /// `(origin + index) * LEAF_SIZE`. A word with [`VALID`] names a page that the process has mapped.
-/// After the flag is cleared, the address stays, and so do the page and the leaf, until the sections
-/// that could see the flag have ended.
+/// After the flag is cleared, the address stays, and so do the page and the leaf, until the
+/// sections that could see the flag have ended.
 #[pin_data]
 pub(super) struct PageTable {
     #[pin]
@@ -150,7 +150,8 @@ impl PageTable {
     /// # Safety
     ///
     /// The caller is the writer. Each word is zero or names the page that the process has mapped at
-    /// its address, with the right flags, and [`PageTable::remove`] will be called before that ends.
+    /// its address, with the right flags, and [`PageTable::remove`] will be called before that
+    /// ends.
     pub(super) unsafe fn insert(&self, address: usize, words: &[usize]) -> Option<(usize, usize)> {
         let leaf = self.leaf(address)?;
         let (mut new, mut upgraded) = (0, 0);

@@ -22,8 +22,8 @@ pub type Table = KVVec<usize>;
 /// # Invariants
 ///
 /// `raw` is a pinned `ib_umem` that this value owns, and `_device` is the device it points to.
-/// `shift` is that of a page size which the pages allow, and `start` is the offset of the first byte
-/// in its block of that size.
+/// `shift` is that of a page size which the pages allow, and `start` is the offset of the first
+/// byte in its block of that size.
 pub struct Umem {
     raw: NonNull<bindings::ib_umem>,
     shift: u32,

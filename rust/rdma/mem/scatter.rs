@@ -18,8 +18,8 @@ pub struct Placement {
 ///
 /// # Invariants
 ///
-/// `mr`, `list` (of `count` entries) and `offset` (which may be null) are the arguments of a running
-/// `map_mr_sg`.
+/// `mr`, `list` (of `count` entries) and `offset` (which may be null) are the arguments of a
+/// running `map_mr_sg`.
 pub struct Scatter<'a> {
     mr: *mut bindings::ib_mr,
     list: *mut bindings::scatterlist,

@@ -32,7 +32,8 @@ const EPOCH: usize = DEPTH + 1;
 ///
 /// # Invariants
 ///
-/// `word` is the word of this CPU, which the task cannot leave during `'a`, and counts this section.
+/// `word` is the word of this CPU, which the task cannot leave during `'a`, and counts this
+/// section.
 pub struct Section<'a> {
     word: &'a Atomic<usize>,
     bh: PhantomData<&'a Bh>,

@@ -3,8 +3,8 @@
 //! Putting pages into a [`Mirror`].
 //!
 //! It takes three steps: make the process's own page tables have the pages, take a [`Snapshot`] of
-//! them, and publish it unless it has been overtaken. The first is left to `get_user_pages`, because
-//! `hmm_range_fault` holds the mmap lock across I/O and cannot wait for userfaultfd.
+//! them, and publish it unless it has been overtaken. The first is left to `get_user_pages`,
+//! because `hmm_range_fault` holds the mmap lock across I/O and cannot wait for userfaultfd.
 //!
 //! C header: [`include/linux/hmm.h`](srctree/include/linux/hmm.h)
 
@@ -28,7 +28,8 @@ const PFN_ERROR: usize = bindings::HMM_PFN_ERROR;
 
 /// A mirror whose address space is being kept alive. Every method sleeps.
 ///
-/// If the process has exited meanwhile, dropping this tears its address space down, so hold no lock.
+/// If the process has exited meanwhile, dropping this tears its address space down, so hold no
+/// lock.
 ///
 /// # Invariants
 ///
@@ -115,10 +116,11 @@ impl<'a, T: Observer> Space<'a, T> {
         to_result(pages as c_int)
     }
 
-    /// Reads the page tables for the part of `range` that shares a mapping and a leaf with `address`.
+    /// Reads the page tables for the part of `range` that shares a mapping and a leaf with
+    /// `address`.
     ///
-    /// Pages will be writable only if `writable`. Fails with `EFAULT` if nothing usable is mapped at
-    /// `address`, and with `EAGAIN` if an invalidation got in the way.
+    /// Pages will be writable only if `writable`. Fails with `EFAULT` if nothing usable is mapped
+    /// at `address`, and with `EAGAIN` if an invalidation got in the way.
     pub fn snapshot(
         &self,
         address: usize,
@@ -227,8 +229,8 @@ impl<T: Observer> Snapshot<'_, T> {
             unsafe { mirror.table.trim(start) };
             return Err(if stale { EAGAIN } else { EFAULT });
         }
-        // SAFETY: We hold the lock. No invalidation has touched the range since the words were read,
-        // and the notifier is subscribed, so the next one removes them.
+        // SAFETY: We hold the lock. No invalidation has touched the range since the words were
+        // read, and the notifier is subscribed, so the next one removes them.
         let (new, upgraded) = unsafe { mirror.table.insert(start, &self.words) }.ok_or(EAGAIN)?;
         mirror.resident.add(new, Relaxed);
         Ok(new + upgraded)

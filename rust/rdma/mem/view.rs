@@ -49,8 +49,8 @@ impl Drop for User<'_> {
 ///
 /// If `blocks` is null, the bytes are at the address `start`. Otherwise byte `i` is at offset
 /// `(start + i) % 2^shift` of the block whose address, below page-sized flags, is the word
-/// `blocks[(start + i) >> shift]`. For `'s` those words keep their addresses, and the bytes meet the
-/// invariants of a [`Span`].
+/// `blocks[(start + i) >> shift]`. For `'s` those words keep their addresses, and the bytes meet
+/// the invariants of a [`Span`].
 pub struct View<'s> {
     blocks: *const usize,
     start: usize,
@@ -116,8 +116,8 @@ impl<'s> View<'s> {
         }
         let size = 1 << self.shift;
         let address_of = |at: usize| {
-            // SAFETY: By the invariant, since `at` is a byte of the view. The read is a `READ_ONCE`,
-            // because the flags may change.
+            // SAFETY: By the invariant, since `at` is a byte of the view. The read is a
+            // `READ_ONCE`, because the flags may change.
             let block = unsafe { self.blocks.add(at >> self.shift).read_volatile() };
             (block & PAGE_MASK).wrapping_add(at & (size - 1))
         };

@@ -2,8 +2,8 @@
 
 //! The fault handler: makes pages of a region resident. All of it sleeps.
 //!
-//! Only a page that is demanded is ever waited for. One that is merely welcome is taken if it can be
-//! had at once, so neither its absence nor its slowness costs anything.
+//! Only a page that is demanded is ever waited for. One that is merely welcome is taken if it can
+//! be had at once, so neither its absence nor its slowness costs anything.
 
 use super::{Event, Odp, PageFault};
 use crate::{inject::SLOW_FAULT, memory::fault::PATIENCE_MS};

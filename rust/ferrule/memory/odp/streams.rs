@@ -58,7 +58,8 @@ struct Stream {
 pub(crate) struct Streams([Stream; STREAMS]);
 
 impl Streams {
-    /// Adds spans to `demand`, whose transfer has `wanted` bytes left, within the region's `bounds`.
+    /// Adds spans to `demand`, whose transfer has `wanted` bytes left, within the region's
+    /// `bounds`.
     pub(super) fn widen(
         &mut self,
         key: Key,
