@@ -109,7 +109,9 @@ int ktap_done(void)
 	printf("1..%u\n", cases);
 	if (failed)
 		return KSFT_FAIL;
-	return skipped < cases ? KSFT_PASS : KSFT_SKIP;
+	if (skipped == cases)
+		return KSFT_SKIP;
+	return KSFT_PASS;
 }
 
 void ktap_note(const char *format, ...)
