@@ -22,7 +22,7 @@ from lib.probes import Probe
 from lib.results import Results
 from lib.stage import DRIVERS, MTU, Stage
 
-PROFILE_SECONDS = 4
+PROFILE_SECONDS = 6
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -104,7 +104,7 @@ def profile(chosen: list[tuple[Probe, list[str]]], stage: Stage, directory: Path
         for driver in drivers:
             report = directory / f"profile-{probe.name}-{driver}.txt"
             with profiling.recorded(report):
-                end = time.monotonic() + PROFILE_SECONDS
+                end = time.monotonic() + PROFILE_SECONDS / 2
                 while time.monotonic() < end:
                     probe.run(stage, driver)
             print(f"{report.name}:\n{report.read_text()}", flush=True)

@@ -1,22 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * register DEVICE BYTES small|huge HELD
+ * register DEVICE BYTES small|huge HELD SECONDS
  *
  * Times ibv_reg_mr plus ibv_dereg_mr of resident memory, in two ways:
  *  - first: HELD regions are registered and then all released, so that on a
  *    new device no registration finds a released key to reuse;
- *  - again: one region at a time, so that every registration can.
+ *  - again: one region at a time for SECONDS, so that every registration can.
  */
 #include <err.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "bench.h"
 
 #define MAX_HELD	1024
-#define MAX_ROUNDS	1024
+#define KEPT_ROUNDS	1024
 #define MIN_ROUNDS	5
-#define SECONDS		0.1
 
 static double round_us(struct bench_device *device, void *memory, size_t length, int held)
 {
@@ -33,14 +33,14 @@ static double round_us(struct bench_device *device, void *memory, size_t length,
 int main(int argc, char **argv)
 {
 	struct bench_device device;
-	double times[MAX_ROUNDS], end;
+	double times[KEPT_ROUNDS], end;
 	size_t length, rounds = 0;
 	void *memory;
 	int held;
 
-	held = argc == 5 ? atoi(argv[4]) : 0;
+	held = argc == 6 ? atoi(argv[4]) : 0;
 	if (held < 1 || held > MAX_HELD)
-		errx(2, "usage: register DEVICE BYTES small|huge HELD (1 to %d)", MAX_HELD);
+		errx(2, "usage: register DEVICE BYTES small|huge HELD(1-%d) SECONDS", MAX_HELD);
 	device = bench_open(argv[1]);
 	length = strtoul(argv[2], NULL, 0);
 	memory = bench_map_filled(length, !strcmp(argv[3], "huge"));
@@ -50,10 +50,10 @@ int main(int argc, char **argv)
 	bench_register(&device, memory, BENCH_PAGE, 0);
 
 	bench_result("first", round_us(&device, memory, length, held));
-	end = bench_seconds() + SECONDS;
-	while (rounds < MIN_ROUNDS || (rounds < MAX_ROUNDS && bench_seconds() < end))
-		times[rounds++] = round_us(&device, memory, length, 1);
-	bench_result("again", bench_median(times, rounds));
+	end = bench_seconds() + atof(argv[5]);
+	while (rounds < MIN_ROUNDS || bench_seconds() < end)
+		times[rounds++ % KEPT_ROUNDS] = round_us(&device, memory, length, 1);
+	bench_result("again", bench_median(times, MIN(rounds, KEPT_ROUNDS)));
 	bench_result("rounds", rounds);
 	return 0;
 }

@@ -77,7 +77,7 @@ def register(size: str, pages: str, stage: Stage, driver: str) -> list[Sample]:
     """Registering and releasing a region, on a cache miss and on a hit."""
     length, held = REGISTRATIONS[size]
     end = stage.fresh(driver)
-    figures = _program("register", end, length, pages, held)
+    figures = _program("register", end, length, pages, held, stage.seconds / 2)
     if driver == "ferrule":
         count = counters.read(end.device)
         check(count["key_cache_misses"] >= held, f"fewer than {held} misses: {count}")

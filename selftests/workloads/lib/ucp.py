@@ -14,5 +14,7 @@ def environment(transport: str, on_demand: bool) -> dict[str, str]:
         "UCX_NET_DEVICES": f"{DEVICE}:1",
         # Probing for GPUs takes long under emulation.
         "UCX_MODULES": "ib",
+        # A strong fence needs a key that UCX can make only on mlx5.
+        "UCX_FENCE_MODE": "weak",
         "UCX_REG_NONBLOCK_MEM_TYPES": "host" if on_demand else "",
     }
