@@ -11,14 +11,13 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/mount.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "rings.h"
 
-#define CGROUPS "/tmp/ferrule-cgroups"
+#define CGROUPS "/sys/fs/cgroup"
 #define CGROUP CGROUPS "/isolation"
 
 enum { NOBODY = 65534, SIZE = 2 * PAGE, KERNEL_REG_MR = 0x20 };
@@ -325,13 +324,9 @@ int main(void)
 	ktap_run(locked_memory_limit, "RLIMIT_MEMLOCK holds");
 	ktap_run(diagnostics_are_for_root, "the debugfs files are root's alone");
 
-	CHECK_SYS(mkdir(CGROUPS, 0755));
-	CHECK_SYS(mount("none", CGROUPS, "cgroup2", 0, NULL));
 	write_text("+memory", CGROUPS "/cgroup.subtree_control");
 	CHECK_SYS(mkdir(CGROUP, 0755));
 	ktap_run(memory_cgroup_pays, "rings and faulted pages are charged to the cgroup");
 	WAIT_FOR(!rmdir(CGROUP));
-	CHECK_SYS(umount(CGROUPS));
-	CHECK_SYS(rmdir(CGROUPS));
 	return ktap_done();
 }

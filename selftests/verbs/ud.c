@@ -99,7 +99,6 @@ static void grh_leads_back(void)
 	struct iphdr *ip;
 
 	set_up();
-	pair.a->options.hop_limit = 33;
 	pair.a->options.traffic_class = 0x68;
 	pair_reconnect(pair);
 	buffer_fill(to, 2);
@@ -111,7 +110,8 @@ static void grh_leads_back(void)
 	CHECK_PATTERN(to->data, 20, 0);
 	ip = (struct iphdr *)(to->data + 20);
 	CHECK_EQ(ip->version, 4);
-	CHECK_EQ(ip->ttl, 33);
+	/* The core replaces a unicast hop limit with that of the route. */
+	CHECK_EQ(ip->ttl, read_number("/proc/sys/net/ipv4/ip_default_ttl"));
 	CHECK_EQ(ip->tos, 0x68);
 	CHECK_SAME(&ip->saddr, device->gid.raw + 12, 4);
 	CHECK_SAME(&ip->daddr, device->gid.raw + 12, 4);
