@@ -73,6 +73,11 @@ struct workqueue_struct *rdma_helper_alloc_unbound_workqueue(const char *name, b
 	return alloc_workqueue("%s", WQ_UNBOUND | (reclaim ? WQ_MEM_RECLAIM : 0), max_active, name);
 }
 
+struct workqueue_struct *rdma_helper_alloc_percpu_workqueue(const char *name)
+{
+	return alloc_workqueue("%s", WQ_PERCPU | WQ_MEM_RECLAIM | WQ_CPU_INTENSIVE, 0, name);
+}
+
 void rdma_helper_init_work(struct work_struct *work, work_func_t func,
 			   void *key)
 {

@@ -34,11 +34,11 @@ impl Bh {
         Self(NotThreadSafe)
     }
 
-    /// Like [`Bh::disable`], for callers that may have interrupts off; they get `None`.
+    /// Whether [`Bh::disable`] may be called here, which is so unless interrupts are off.
     #[inline]
-    pub fn try_disable() -> Option<Self> {
+    pub fn can_disable() -> bool {
         // SAFETY: This only reads the state of the current CPU.
-        unsafe { bindings::may_enable_bh() }.then(Self::disable)
+        unsafe { bindings::may_enable_bh() }
     }
 
     /// Makes the proof for a callback that the kernel runs with bottom halves off.

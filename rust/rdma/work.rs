@@ -26,7 +26,7 @@ pub fn now() -> u64 {
     unsafe { bindings::ktime_get() as u64 }
 }
 
-/// An unbound workqueue. It takes the kernel crate's work items as well as [`Work`].
+/// A workqueue. It takes the kernel crate's work items as well as [`Work`].
 ///
 /// Dropping it waits for everything on it, and so sleeps.
 ///
@@ -41,7 +41,7 @@ unsafe impl Send for WorkQueue {}
 unsafe impl Sync for WorkQueue {}
 
 impl WorkQueue {
-    /// Creates a queue that runs up to `max_active` items at once; 0 is the kernel's default.
+    /// Creates an unbound queue that runs up to `max_active` items at once; 0 is the default.
     ///
     /// With `reclaim`, it makes progress when no memory can be had, as storage traffic needs.
     pub fn new(name: &CStr, reclaim: bool, max_active: u16) -> Result<Self> {
@@ -49,6 +49,14 @@ impl WorkQueue {
         let queue = unsafe {
             bindings::alloc_unbound_workqueue(name.as_char_ptr(), reclaim, max_active.into())
         };
+        // INVARIANT: It was just allocated.
+        NonNull::new(queue).map(Self).ok_or(ENOMEM)
+    }
+
+    /// Creates a queue whose items run on the CPU that queued them, even when no memory can be had.
+    pub fn per_cpu(name: &CStr) -> Result<Self> {
+        // SAFETY: `name` is a C string, which the call copies.
+        let queue = unsafe { bindings::alloc_percpu_workqueue(name.as_char_ptr()) };
         // INVARIANT: It was just allocated.
         NonNull::new(queue).map(Self).ok_or(ENOMEM)
     }

@@ -1,36 +1,54 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! An RDMA device.
+//! An RDMA device: its port, its counters, its contexts and its protection domains.
 
-use super::Object;
+use super::{link, user, DeviceAttributes, Identity, Mtu, Object, PortAttributes, Traffic};
+use crate::mem::unsupported;
+use crate::{net::NetDevice, work::WorkQueue};
+use bindings::{ib_device, ib_pd, ib_udata};
 use core::ops::Deref;
+use kernel::{error::from_result, prelude::*, sync::Arc};
 
-/// A driver's data for one device.
+/// The number of the only port.
+pub(super) const PORT: u32 = 1;
+
+/// A driver's data for one device. Every method may sleep unless it says otherwise.
+#[vtable]
 pub trait Provider: Sized + Send + Sync + 'static {
     /// The driver's data for a protection domain.
     type Pd: Send + Sync;
+
+    /// The names of the port's counters.
+    const COUNTERS: &'static [&'static CStr];
+
+    /// The interface under the port; always the same one. Any context.
+    fn netdev(&self) -> &NetDevice;
+
+    /// The queue on which the event handlers of kernel consumers run.
+    fn upcall_queue(&self) -> Arc<WorkQueue>;
+
+    /// Names the device.
+    fn identity(&self) -> Identity;
+
+    /// Reports the device's limits and features.
+    fn attributes(&self) -> DeviceAttributes;
+
+    /// Reports the state of the port.
+    fn port(&self) -> PortAttributes;
+
+    /// Reads the counter that `COUNTERS[index]` names.
+    fn counter(&self, index: usize) -> u64;
+
+    /// Reads the port's standard counters.
+    fn traffic(&self) -> Traffic;
+
+    /// Creates a protection domain for a process or the kernel. It is freed by dropping it.
+    fn create_pd(&self, for_process: bool) -> Result<Self::Pd>;
 }
 
 /// A `struct ib_device`. It dereferences to the driver's data.
 #[repr(transparent)]
-pub struct Device<T: Provider>(Object<bindings::ib_device, T>);
-
-impl<T: Provider> Device<T> {
-    /// # Safety
-    ///
-    /// `raw` was allocated for `T`, and its `dealloc_driver` does not return during `'a`.
-    #[inline]
-    pub(crate) unsafe fn from_raw<'a>(raw: *const bindings::ib_device) -> &'a Self {
-        // SAFETY: The caller guarantees it, and the type is transparent.
-        unsafe { &*raw.cast() }
-    }
-
-    /// The C object.
-    #[inline]
-    pub fn as_raw(&self) -> *mut bindings::ib_device {
-        self.0.as_raw()
-    }
-}
+pub struct Device<T: Provider>(Object<ib_device, T>);
 
 impl<T: Provider> Deref for Device<T> {
     type Target = T;
@@ -38,5 +56,185 @@ impl<T: Provider> Deref for Device<T> {
     #[inline]
     fn deref(&self) -> &T {
         &self.0
+    }
+}
+
+impl<T: Provider> Device<T> {
+    /// # Safety
+    ///
+    /// `raw` was allocated for `T`, and its `dealloc_driver` does not return during `'a`.
+    #[inline]
+    pub(crate) unsafe fn from_raw<'a>(raw: *const ib_device) -> &'a Self {
+        // SAFETY: The caller guarantees it, and the type is transparent.
+        unsafe { &*raw.cast() }
+    }
+
+    /// The C object.
+    #[inline]
+    pub fn as_raw(&self) -> *mut ib_device {
+        self.0.as_raw()
+    }
+
+    /// Adds the verbs of this file to `ops`.
+    pub(super) fn add_ops(ops: &mut bindings::ib_device_ops) {
+        ops.query_device = Some(Self::query_device);
+        ops.modify_device = Some(Self::modify_device);
+        ops.query_port = Some(Self::query_port);
+        ops.get_port_immutable = Some(Self::get_port_immutable);
+        ops.get_link_layer = Some(Self::get_link_layer);
+        ops.get_netdev = Some(Self::get_netdev);
+        ops.query_pkey = Some(Self::query_pkey);
+        ops.alloc_hw_port_stats = Some(Self::alloc_hw_port_stats);
+        ops.get_hw_stats = Some(Self::get_hw_stats);
+        ops.alloc_pd = Some(Self::alloc_pd);
+        ops.dealloc_pd = Some(Self::dealloc_pd);
+        ops.size_ib_pd = Object::<ib_pd, T::Pd>::SIZE;
+        user::add_ops(ops);
+    }
+}
+
+/// The core calls each of these with the arguments that `struct ib_device_ops` describes, on a
+/// device of `T` whose `dealloc_driver` has not run. That is their safety requirement.
+#[allow(clippy::missing_safety_doc)]
+impl<T: Provider> Device<T> {
+    unsafe extern "C" fn query_device(
+        raw: *mut ib_device,
+        attr: *mut bindings::ib_device_attr,
+        _: *mut ib_udata,
+    ) -> c_int {
+        // SAFETY: The device is ours and `attr` is writable.
+        unsafe { attr.write(Self::from_raw(raw).attributes().to_raw((*raw).node_guid)) };
+        0
+    }
+
+    unsafe extern "C" fn modify_device(
+        raw: *mut ib_device,
+        mask: c_int,
+        change: *mut bindings::ib_device_modify,
+    ) -> c_int {
+        if mask as u32 != bindings::IB_DEVICE_MODIFY_NODE_DESC {
+            return unsupported().to_errno();
+        }
+        // SAFETY: Both are valid. Readers of the description bound its length themselves.
+        unsafe { (*raw).node_desc = (*change).node_desc };
+        0
+    }
+
+    unsafe extern "C" fn query_port(
+        raw: *mut ib_device,
+        _port: u32,
+        attr: *mut bindings::ib_port_attr,
+    ) -> c_int {
+        use bindings::*;
+        // SAFETY: The device is ours, and the core zeroed `attr` for this call alone.
+        let (this, attr) = unsafe { (Self::from_raw(raw), &mut *attr) };
+        let (port, netdev) = (this.port(), this.netdev());
+        (attr.state, attr.phys_state) = match (netdev.is_up(), netdev.has_carrier()) {
+            (true, true) => (IB_PORT_ACTIVE, IB_PORT_PHYS_STATE_LINK_UP as u8),
+            (true, false) => (IB_PORT_DOWN, IB_PORT_PHYS_STATE_POLLING as u8),
+            (false, _) => (IB_PORT_DOWN, IB_PORT_PHYS_STATE_DISABLED as u8),
+        };
+        attr.max_mtu = Mtu::MAX.to_raw();
+        attr.active_mtu = port.mtu.to_raw();
+        attr.phys_mtu = netdev.mtu();
+        attr.gid_tbl_len = this.identity().gids as c_int;
+        attr.set_ip_gids(1);
+        attr.port_cap_flags = IB_PORT_CM_SUP;
+        attr.max_msg_sz = port.max_message;
+        attr.qkey_viol_cntr = port.qkey_violations;
+        attr.pkey_tbl_len = 1;
+        attr.max_vl_num = 1;
+        // These stay if the interface is on its way out and has no speed to report.
+        (attr.active_speed, attr.active_width) = (IB_SPEED_SDR as u16, IB_WIDTH_1X as u8);
+        // SAFETY: The device is valid and both results are writable.
+        unsafe { ib_get_eth_speed(raw, PORT, &mut attr.active_speed, &mut attr.active_width) };
+        0
+    }
+
+    unsafe extern "C" fn get_port_immutable(
+        raw: *mut ib_device,
+        _port: u32,
+        immutable: *mut bindings::ib_port_immutable,
+    ) -> c_int {
+        // SAFETY: The device is ours and `immutable` is writable.
+        unsafe {
+            immutable.write(bindings::ib_port_immutable {
+                pkey_tbl_len: 1,
+                gid_tbl_len: Self::from_raw(raw).identity().gids as c_int,
+                core_cap_flags: bindings::PORT_IBA_ROCE_UDP_ENCAP,
+                max_mad_size: bindings::IB_MGMT_MAD_SIZE,
+            })
+        };
+        0
+    }
+
+    extern "C" fn get_link_layer(_: *mut ib_device, _port: u32) -> bindings::rdma_link_layer {
+        bindings::IB_LINK_LAYER_ETHERNET
+    }
+
+    unsafe extern "C" fn get_netdev(raw: *mut ib_device, _port: u32) -> *mut bindings::net_device {
+        // SAFETY: The device is ours and keeps its interface alive. The caller puts the reference.
+        unsafe {
+            let netdev = Self::from_raw(raw).netdev().as_raw();
+            bindings::ib_device_hold_netdev(netdev);
+            netdev
+        }
+    }
+
+    unsafe extern "C" fn query_pkey(_: *mut ib_device, _: u32, index: u16, key: *mut u16) -> c_int {
+        if index != 0 {
+            return EINVAL.to_errno();
+        }
+        // SAFETY: `key` is writable.
+        unsafe { key.write(bindings::IB_DEFAULT_PKEY_FULL as u16) };
+        0
+    }
+
+    unsafe extern "C" fn alloc_hw_port_stats(
+        _: *mut ib_device,
+        _port: u32,
+    ) -> *mut bindings::rdma_hw_stats {
+        // SAFETY: A device exists, so its link type does, and it keeps the names for longer. The
+        // values are cheap to read, so the core need not cache them.
+        unsafe {
+            let names = link::counter_names();
+            bindings::rdma_alloc_hw_stats_struct(names.as_ptr(), names.len() as c_int, 0)
+        }
+    }
+
+    unsafe extern "C" fn get_hw_stats(
+        raw: *mut ib_device,
+        stats: *mut bindings::rdma_hw_stats,
+        _port: u32,
+        _index: c_int,
+    ) -> c_int {
+        for index in 0..T::COUNTERS.len() {
+            // SAFETY: The device is ours. `stats` was allocated above with this many values, and
+            // the core holds its lock.
+            unsafe {
+                let values = (&raw mut (*stats).value).cast::<u64>();
+                values.add(index).write(Self::from_raw(raw).counter(index));
+            }
+        }
+        T::COUNTERS.len() as c_int
+    }
+
+    unsafe extern "C" fn alloc_pd(pd: *mut ib_pd, udata: *mut ib_udata) -> c_int {
+        from_result(|| {
+            // SAFETY: The core allocated `size_ib_pd` bytes and set the device.
+            unsafe {
+                Object::init(
+                    pd,
+                    Self::from_raw((*pd).device).create_pd(!udata.is_null())?,
+                )
+            };
+            Ok(0)
+        })
+    }
+
+    unsafe extern "C" fn dealloc_pd(pd: *mut ib_pd, _: *mut ib_udata) -> c_int {
+        // SAFETY: `alloc_pd` succeeded, and this is the domain's last use.
+        drop(unsafe { Object::<_, T::Pd>::take(pd) });
+        0
     }
 }

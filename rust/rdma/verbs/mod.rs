@@ -1,13 +1,55 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The provider side of the RDMA core: a device and its verbs objects.
+//! The provider side of the RDMA core, for a RoCEv2 device with one port on a network interface.
+//!
+//! A driver implements [`Provider`] and the `*Ops` traits for its per-device type, and registers a
+//! [`LinkType`]. The core allocates each verbs object with room for the driver's data behind it.
+//! That data is made by the `create` method and given back to the `destroy` method.
+//!
+//! One thing is taken on trust, as it is from hardware: a kernel consumer treats the `id` of a
+//! [`Completion`] as its own pointer, so a driver must report each request that it accepted at most
+//! once, and no others.
 //!
 //! C header: [`include/rdma/ib_verbs.h`](srctree/include/rdma/ib_verbs.h)
 
 mod access;
+mod ah;
+mod attributes;
+mod completion;
+mod cq;
 mod device;
+mod link;
 mod object;
+mod pma;
+mod qp;
+mod qp_attributes;
+mod request;
+mod shared;
+mod srq;
+mod upcall;
+mod user;
 
 pub use access::{Access, AccessFlag};
+pub use ah::{Address, AhOps};
+pub use attributes::{odp, DeviceAttributes, Identity, Mtu, PortAttributes};
+pub use completion::{Completion, CompletionKind, Datagram, Extra, QpHandle, Status};
+pub use cq::{Arm, CqOps};
 pub use device::{Device, Provider};
+pub use link::{DeviceHandle, LinkDriver, LinkType};
 pub use object::{Object, Pd};
+pub use pma::Traffic;
+pub use qp::{NewQp, QpOps};
+pub use qp_attributes::{QpCapacity, QpChange, QpKind, QpSettings, QpState, QpStatus};
+pub use request::{opcode, Operands, RecvRequest, SendFlag, SendFlags, SendRequest, Sge};
+pub use shared::SharedMemory;
+pub use srq::{SrqAttributes, SrqOps};
+pub use upcall::{Event, Upcall};
+pub use user::{Offer, User};
+
+use kernel::prelude::*;
+
+/// Fires the `qp_error` tracepoint. `text` is formatted only if that is on. Any context.
+pub fn trace_qp_error(device: &CStr, qp: u32, text: kernel::fmt::Arguments<'_>) {
+    // SAFETY: `device` is a C string, and `%pA` takes a pointer to format arguments.
+    unsafe { bindings::trace_qp_error(device.as_char_ptr(), qp, (&raw const text).cast()) };
+}

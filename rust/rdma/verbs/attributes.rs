@@ -1,0 +1,193 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What a device and its port report about themselves.
+
+use kernel::prelude::*;
+
+/// What names a device to the core and to rdma-core.
+pub struct Identity {
+    /// The `enum rdma_driver_id` that the user-space provider expects.
+    pub driver_id: u32,
+    /// The version of that provider's ABI.
+    pub abi_version: u32,
+    /// The initial node description, at most 64 bytes.
+    pub description: &'static CStr,
+    /// The node GUID, as on the wire.
+    pub guid: [u8; 8],
+    /// The number of completion vectors.
+    pub vectors: u16,
+    /// The length of the GID table.
+    pub gids: u32,
+}
+
+/// The operations that work on on-demand memory, for [`DeviceAttributes::odp`].
+pub mod odp {
+    /// The source of a SEND.
+    pub const SEND: u32 = bindings::IB_ODP_SUPPORT_SEND;
+    /// The buffer of a receive.
+    pub const RECV: u32 = bindings::IB_ODP_SUPPORT_RECV;
+    /// The buffer of a receive on a shared queue.
+    pub const SRQ_RECV: u32 = bindings::IB_ODP_SUPPORT_SRQ_RECV;
+    /// Both ends of an RDMA WRITE.
+    pub const WRITE: u32 = bindings::IB_ODP_SUPPORT_WRITE;
+    /// Both ends of an RDMA READ.
+    pub const READ: u32 = bindings::IB_ODP_SUPPORT_READ;
+    /// Both ends of compare-and-swap and fetch-and-add.
+    pub const ATOMIC: u32 = bindings::IB_ODP_SUPPORT_ATOMIC;
+    /// The target of a FLUSH.
+    pub const FLUSH: u32 = bindings::IB_ODP_SUPPORT_FLUSH;
+    /// The target of an ATOMIC WRITE.
+    pub const ATOMIC_WRITE: u32 = bindings::IB_ODP_SUPPORT_ATOMIC_WRITE;
+}
+
+/// The limits and features of a device. The names are those of `struct ib_device_attr`.
+#[allow(missing_docs)]
+pub struct DeviceAttributes {
+    pub vendor_id: u32,
+    pub vendor_part_id: u32,
+    pub page_size_cap: u64,
+    pub max_qp: u32,
+    pub max_qp_wr: u32,
+    pub max_sge: u32,
+    pub max_cq: u32,
+    pub max_cqe: u32,
+    pub max_mr: u32,
+    pub max_mw: u32,
+    pub max_pd: u32,
+    pub max_ah: u32,
+    pub max_srq: u32,
+    pub max_qp_rd_atom: u32,
+    pub max_mcast_grp: u32,
+    pub max_mcast_qp_attach: u32,
+    pub max_fast_reg_page_list_len: u32,
+    /// A set of the device's `RNR_NAK`, `SRQ_RESIZE` and similar constants.
+    pub features: u64,
+    /// Whether fast registration takes lists with holes.
+    pub sg_gaps: bool,
+    /// For RC, UC and UD, the [`odp`] operations that work on explicit and implicit regions.
+    pub odp: Option<[u32; 3]>,
+}
+
+impl DeviceAttributes {
+    /// RC responders send RNR NAKs.
+    pub const RNR_NAK: u64 = bindings::IB_DEVICE_RC_RNR_NAK_GEN as u64;
+    /// Shared receive queues can be resized.
+    pub const SRQ_RESIZE: u64 = bindings::IB_DEVICE_SRQ_RESIZE as u64;
+    /// Packets with a wrong Q_Key are counted.
+    pub const BAD_QKEY_COUNTER: u64 = bindings::IB_DEVICE_BAD_QKEY_CNTR as u64;
+    /// Fast registration and invalidation.
+    pub const MEMORY_EXTENSIONS: u64 = bindings::IB_DEVICE_MEM_MGT_EXTENSIONS as u64;
+    /// Memory windows of types 1 and 2B.
+    pub const WINDOWS: u64 =
+        (bindings::IB_DEVICE_MEM_WINDOW | bindings::IB_DEVICE_MEM_WINDOW_TYPE_2B) as u64;
+    /// FLUSH to global visibility.
+    pub const FLUSH_GLOBAL: u64 = bindings::IB_DEVICE_FLUSH_GLOBAL as u64;
+    /// ATOMIC WRITE.
+    pub const ATOMIC_WRITE: u64 = bindings::IB_DEVICE_ATOMIC_WRITE as u64;
+
+    pub(super) fn to_raw(&self, guid: u64) -> bindings::ib_device_attr {
+        use bindings::*;
+        let int = |value: u32| i32::try_from(value).unwrap_or(i32::MAX);
+        let flag = |on: bool, flag: u32| if on { u64::from(flag) } else { 0 };
+        let mut raw = ib_device_attr {
+            sys_image_guid: guid,
+            max_mr_size: u64::MAX,
+            page_size_cap: self.page_size_cap,
+            vendor_id: self.vendor_id,
+            vendor_part_id: self.vendor_part_id,
+            max_qp: int(self.max_qp),
+            max_qp_wr: int(self.max_qp_wr),
+            device_cap_flags: self.features
+                | IB_DEVICE_SYS_IMAGE_GUID as u64
+                | IB_DEVICE_PORT_ACTIVE_EVENT as u64,
+            kernel_cap_flags: u64::from(IBK_ALLOW_USER_UNREG)
+                | flag(self.sg_gaps, IBK_SG_GAPS_REG)
+                | flag(self.odp.is_some(), IBK_ON_DEMAND_PAGING),
+            max_send_sge: int(self.max_sge),
+            max_recv_sge: int(self.max_sge),
+            max_sge_rd: int(self.max_sge),
+            max_cq: int(self.max_cq),
+            max_cqe: int(self.max_cqe),
+            max_mr: int(self.max_mr),
+            max_pd: int(self.max_pd),
+            max_qp_rd_atom: int(self.max_qp_rd_atom),
+            max_qp_init_rd_atom: int(self.max_qp_rd_atom),
+            max_res_rd_atom: int(self.max_qp_rd_atom.saturating_mul(self.max_qp)),
+            atomic_cap: IB_ATOMIC_HCA,
+            max_mw: int(self.max_mw),
+            max_mcast_grp: int(self.max_mcast_grp),
+            max_mcast_qp_attach: int(self.max_mcast_qp_attach),
+            max_total_mcast_qp_attach: int(self
+                .max_mcast_grp
+                .saturating_mul(self.max_mcast_qp_attach)),
+            max_ah: int(self.max_ah),
+            max_srq: int(self.max_srq),
+            max_srq_wr: int(self.max_qp_wr),
+            max_srq_sge: int(self.max_sge),
+            max_fast_reg_page_list_len: self.max_fast_reg_page_list_len,
+            max_pkeys: 1,
+            // 4.096 us << 15: software may be that slow to answer.
+            local_ca_ack_delay: 15,
+            ..Default::default()
+        };
+        if let Some([rc, uc, ud]) = self.odp {
+            raw.odp_caps.general_caps = (IB_ODP_SUPPORT | IB_ODP_SUPPORT_IMPLICIT).into();
+            let caps = &mut raw.odp_caps.per_transport_caps;
+            (caps.rc_odp_caps, caps.uc_odp_caps, caps.ud_odp_caps) = (rc, uc, ud);
+        }
+        raw
+    }
+}
+
+/// The payload of a full packet: 256, 512, 1024, 2048 or 4096 bytes.
+///
+/// # Invariants
+///
+/// The field is an `enum ib_mtu`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Mtu(u8);
+
+impl Mtu {
+    /// 256 bytes.
+    pub const MIN: Self = Self(bindings::IB_MTU_256 as u8);
+    /// 4096 bytes.
+    pub const MAX: Self = Self(bindings::IB_MTU_4096 as u8);
+
+    /// The largest that is at most `bytes`, or the smallest there is.
+    pub fn within(bytes: u32) -> Self {
+        Self((bytes.clamp(256, 4096).ilog2() - 7) as u8)
+    }
+
+    /// The base-2 logarithm of the size.
+    #[inline]
+    pub const fn shift(self) -> u32 {
+        self.0 as u32 + 7
+    }
+
+    /// The size.
+    #[inline]
+    pub const fn bytes(self) -> u32 {
+        1 << self.shift()
+    }
+
+    pub(super) fn from_raw(raw: u32) -> Result<Self> {
+        match u8::try_from(raw).map(Self) {
+            Ok(mtu) if (Self::MIN..=Self::MAX).contains(&mtu) => Ok(mtu),
+            _ => Err(EINVAL),
+        }
+    }
+
+    pub(super) fn to_raw(self) -> u32 {
+        self.0.into()
+    }
+}
+
+/// What the driver knows of its port; the rest comes from the network interface.
+pub struct PortAttributes {
+    /// The largest payload that fits the interface.
+    pub mtu: Mtu,
+    /// The longest message, in bytes.
+    pub max_message: u32,
+    /// How many datagrams had a wrong Q_Key.
+    pub qkey_violations: u32,
+}

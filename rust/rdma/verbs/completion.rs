@@ -1,0 +1,167 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Work completions, and their forms for kernel users and for processes.
+
+use bindings::*;
+use kernel::prelude::*;
+
+/// How a work request ended (IBA 11.6.2).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+#[allow(missing_docs)]
+pub enum Status {
+    Success = IB_WC_SUCCESS as u8,
+    LocalLength = IB_WC_LOC_LEN_ERR as u8,
+    LocalOperation = IB_WC_LOC_QP_OP_ERR as u8,
+    LocalProtection = IB_WC_LOC_PROT_ERR as u8,
+    Flushed = IB_WC_WR_FLUSH_ERR as u8,
+    WindowBind = IB_WC_MW_BIND_ERR as u8,
+    BadResponse = IB_WC_BAD_RESP_ERR as u8,
+    LocalAccess = IB_WC_LOC_ACCESS_ERR as u8,
+    RemoteInvalidRequest = IB_WC_REM_INV_REQ_ERR as u8,
+    RemoteAccess = IB_WC_REM_ACCESS_ERR as u8,
+    RemoteOperation = IB_WC_REM_OP_ERR as u8,
+    RetriesExceeded = IB_WC_RETRY_EXC_ERR as u8,
+    RnrRetriesExceeded = IB_WC_RNR_RETRY_EXC_ERR as u8,
+    General = IB_WC_GENERAL_ERR as u8,
+}
+
+impl Status {
+    /// The core's words for the status.
+    pub fn describe(self) -> &'static CStr {
+        // SAFETY: The function returns a static string for any value.
+        unsafe { CStr::from_char_ptr(ib_wc_status_msg(self as u32)) }
+    }
+}
+
+/// What a completed request was.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+#[allow(missing_docs)]
+pub enum CompletionKind {
+    Send = IB_WC_SEND as u8,
+    Write = IB_WC_RDMA_WRITE as u8,
+    Read = IB_WC_RDMA_READ as u8,
+    CompareSwap = IB_WC_COMP_SWAP as u8,
+    FetchAdd = IB_WC_FETCH_ADD as u8,
+    Bind = IB_WC_BIND_MW as u8,
+    Invalidate = IB_WC_LOCAL_INV as u8,
+    Register = IB_WC_REG_MR as u8,
+    Flush = IB_WC_FLUSH as u8,
+    AtomicWrite = IB_WC_ATOMIC_WRITE as u8,
+    Receive = IB_WC_RECV as u8,
+    ReceiveWrite = IB_WC_RECV_RDMA_WITH_IMM as u8,
+}
+
+/// What came with a message besides its payload.
+#[derive(Clone, Copy, Debug)]
+pub enum Extra {
+    /// Nothing.
+    None,
+    /// Immediate data, in host order.
+    Immediate(u32),
+    /// A key that the message invalidated.
+    Invalidated(u32),
+}
+
+/// Where a received datagram came from. Its buffer starts with the network header.
+#[derive(Clone, Copy, Debug)]
+pub struct Datagram {
+    /// The sender's queue pair.
+    pub source: u32,
+    /// Whether the header is IPv6 and not IPv4.
+    pub ipv6: bool,
+    /// The VLAN that it arrived on.
+    pub vlan: Option<u16>,
+}
+
+/// Names a queue pair to the consumer of its completions.
+///
+/// A kernel consumer follows it as a pointer, so completions that carry it must be gone from their
+/// queue when the pair's `destroy_qp` returns.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct QpHandle(pub(super) *mut ib_qp);
+
+// SAFETY: The pointer is only compared and handed back to the consumer.
+unsafe impl Send for QpHandle {}
+// SAFETY: As above.
+unsafe impl Sync for QpHandle {}
+
+/// One entry of a completion queue.
+#[derive(Clone, Copy, Debug)]
+pub struct Completion {
+    /// The `wr_id` of the request.
+    pub id: u64,
+    /// The queue pair, for a kernel user.
+    pub qp: QpHandle,
+    /// The queue pair, for a process.
+    pub qp_number: u32,
+    /// The bytes moved.
+    pub len: u32,
+    /// How it ended.
+    pub status: Status,
+    /// What it was.
+    pub kind: CompletionKind,
+    /// What came with a received message.
+    pub extra: Extra,
+    /// The origin of a received datagram.
+    pub datagram: Option<Datagram>,
+}
+
+impl Completion {
+    /// The `ex` field, and the flags that both forms have. They differ in the `invalidated` flag.
+    #[inline]
+    fn extra_and_flags(&self, invalidated: u32) -> (u32, u32) {
+        let grh = self.datagram.map_or(0, |_| IB_WC_GRH);
+        match self.extra {
+            Extra::None => (0, grh),
+            Extra::Immediate(data) => (data.to_be(), grh | IB_WC_WITH_IMM),
+            Extra::Invalidated(key) => (key, grh | invalidated),
+        }
+    }
+
+    /// The completion as a `struct ib_uverbs_wc`, in words.
+    #[inline]
+    pub fn to_user(&self) -> [u32; 12] {
+        static_assert!(size_of::<ib_uverbs_wc>() == size_of::<[u32; 12]>());
+        // libibverbs takes the flags as they are, and this is its `IBV_WC_WITH_INV`.
+        let (extra, flags) = self.extra_and_flags(1 << 3);
+        let [id0, id1]: [u32; 2] = zerocopy::transmute!(self.id);
+        let source = self.datagram.map_or(0, |datagram| datagram.source);
+        // Service level, path bits, port and a reserved byte.
+        let port = u32::from_ne_bytes([0, 0, super::device::PORT as u8, 0]);
+        let (status, kind) = (self.status as u32, self.kind as u32);
+        let (len, qp) = (self.len, self.qp_number);
+        [
+            id0, id1, status, kind, 0, len, extra, qp, source, flags, 0, port,
+        ]
+    }
+
+    pub(super) fn to_kernel(self) -> ib_wc {
+        let (extra, mut flags) = self.extra_and_flags(IB_WC_WITH_INVALIDATE);
+        let mut wc = ib_wc {
+            status: self.status as u32,
+            opcode: self.kind as u32,
+            byte_len: self.len,
+            qp: self.qp.0,
+            port_num: super::device::PORT,
+            ..Default::default()
+        };
+        wc.__bindgen_anon_1.wr_id = self.id;
+        wc.ex.imm_data = extra;
+        if let Some(datagram) = self.datagram {
+            wc.src_qp = datagram.source;
+            wc.network_hdr_type = match datagram.ipv6 {
+                true => RDMA_NETWORK_IPV6 as u8,
+                false => RDMA_NETWORK_IPV4 as u8,
+            };
+            flags |= IB_WC_WITH_NETWORK_HDR_TYPE;
+            if let Some(vlan) = datagram.vlan {
+                wc.vlan_id = vlan;
+                flags |= IB_WC_WITH_VLAN;
+            }
+        }
+        wc.wc_flags = flags as c_int;
+        wc
+    }
+}

@@ -1,0 +1,146 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Completion queues.
+
+use super::{
+    upcall::{Consumer, Queue, Target, Ties},
+    Completion, Device, Object, Provider, Upcall, User,
+};
+use crate::mem::unsupported;
+use bindings::{ib_cq, ib_udata};
+use kernel::{
+    error::{from_result, VTABLE_DEFAULT_ERROR},
+    prelude::*,
+    sync::Arc,
+};
+
+/// Which completion a consumer wants to hear of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Arm {
+    /// The next that is solicited or unsuccessful.
+    Solicited,
+    /// The next.
+    Next,
+}
+
+/// The verbs of completion queues.
+#[vtable]
+pub trait CqOps: Provider {
+    /// The driver's data for a completion queue, which is destroyed by dropping it.
+    type Cq: Send + Sync;
+
+    /// Creates a queue for at least `entries`, and says how many it holds. May sleep.
+    fn create_cq(
+        &self,
+        entries: u32,
+        upcall: Arc<Upcall>,
+        user: Option<User<'_>>,
+    ) -> Result<(Self::Cq, u32)>;
+
+    /// Resizes a process's queue, and says how many entries it holds. May sleep.
+    fn resize_cq(_cq: &Self::Cq, _entries: u32, _user: User<'_>) -> Result<u32> {
+        build_error!(VTABLE_DEFAULT_ERROR)
+    }
+
+    /// Passes up to `max` completions of a kernel user to `sink`, oldest first. Any context.
+    fn poll_cq(cq: &Self::Cq, max: usize, sink: impl FnMut(Completion));
+
+    /// Asks for one completion upcall, and says whether completions are waiting. Any context.
+    fn arm_cq(cq: &Self::Cq, arm: Arm) -> bool;
+}
+
+type Cq<T> = Object<ib_cq, Queue<<T as CqOps>::Cq>>;
+
+/// # Safety
+///
+/// `raw` is a completion queue of a `Device<T>` that is not destroyed during `'a`.
+pub(super) unsafe fn data<'a, T: CqOps>(raw: *mut ib_cq) -> &'a T::Cq {
+    // SAFETY: The caller guarantees it.
+    &unsafe { Cq::<T>::from_raw(raw) }.data
+}
+
+pub(super) fn add_ops<T: CqOps>(ops: &mut bindings::ib_device_ops) {
+    ops.size_ib_cq = Cq::<T>::SIZE;
+    ops.create_cq = Some(Callbacks::<T>::create);
+    ops.destroy_cq = Some(Callbacks::<T>::destroy);
+    ops.poll_cq = Some(Callbacks::<T>::poll);
+    ops.req_notify_cq = Some(Callbacks::<T>::notify);
+    if T::HAS_RESIZE_CQ {
+        ops.resize_user_cq = Some(Callbacks::<T>::resize);
+    }
+}
+
+struct Callbacks<T>(T);
+
+/// The core calls each of these with the arguments that `struct ib_device_ops` describes, on a
+/// queue of a `Device<T>`, `create` first and `destroy` last. That is their safety requirement.
+#[allow(clippy::missing_safety_doc)]
+impl<T: CqOps> Callbacks<T> {
+    unsafe extern "C" fn create(
+        raw: *mut ib_cq,
+        attr: *const bindings::ib_cq_init_attr,
+        attrs: *mut bindings::uverbs_attr_bundle,
+    ) -> c_int {
+        // SAFETY: The arguments are valid, and nothing else uses the queue yet. The ties are
+        // dropped on failure or by `destroy`.
+        from_result(|| unsafe {
+            if (*attr).flags != 0 {
+                return Err(unsupported());
+            }
+            let device = Device::<T>::from_raw((*raw).device);
+            // Only `ib_alloc_cq` gives a queue a buffer to poll into.
+            let consumer = match (attrs.is_null(), (*raw).wc.is_null()) {
+                (false, _) => Consumer::Process,
+                (true, false) => Consumer::Poller,
+                (true, true) => Consumer::Kernel,
+            };
+            let ties = Ties::new(&**device, Target::Cq(raw), consumer)?;
+            let user = User::new(bindings::uverbs_driver_udata(attrs), &ties.offers);
+            let (data, entries) = device.create_cq((*attr).cqe, ties.upcall.clone(), user)?;
+            (*raw).cqe = entries.try_into()?;
+            Cq::<T>::init(raw, Queue { data, ties });
+            Ok(0)
+        })
+    }
+
+    unsafe extern "C" fn destroy(raw: *mut ib_cq, _: *mut ib_udata) -> c_int {
+        // SAFETY: This is the queue's last use.
+        drop(unsafe { Cq::<T>::take(raw) });
+        0
+    }
+
+    unsafe extern "C" fn resize(raw: *mut ib_cq, entries: c_uint, udata: *mut ib_udata) -> c_int {
+        // SAFETY: The queue is alive and `udata` belongs to this call. Two resizes may race, so
+        // the size is stored as `WRITE_ONCE` would.
+        from_result(|| unsafe {
+            let cq = Cq::<T>::from_raw(raw);
+            let user = User::new(udata, &cq.ties.offers).ok_or(EINVAL)?;
+            let entries = T::resize_cq(&cq.data, entries, user)?;
+            (&raw mut (*raw).cqe).write_volatile(entries.try_into()?);
+            Ok(0)
+        })
+    }
+
+    unsafe extern "C" fn poll(raw: *mut ib_cq, max: c_int, wc: *mut bindings::ib_wc) -> c_int {
+        let (max, mut count) = (usize::try_from(max).unwrap_or(0), 0);
+        // SAFETY: The queue is alive.
+        T::poll_cq(unsafe { data::<T>(raw) }, max, |completion| {
+            if count < max {
+                // SAFETY: The caller has room for `max` entries.
+                unsafe { wc.add(count).write(completion.to_kernel()) };
+                count += 1;
+            }
+        });
+        count as c_int
+    }
+
+    unsafe extern "C" fn notify(raw: *mut ib_cq, flags: bindings::ib_cq_notify_flags) -> c_int {
+        let arm = match flags & bindings::IB_CQ_SOLICITED_MASK {
+            bindings::IB_CQ_SOLICITED => Arm::Solicited,
+            _ => Arm::Next,
+        };
+        // SAFETY: The queue is alive.
+        let waiting = T::arm_cq(unsafe { data::<T>(raw) }, arm);
+        (waiting && flags & bindings::IB_CQ_REPORT_MISSED_EVENTS != 0).into()
+    }
+}

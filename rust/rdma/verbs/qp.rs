@@ -1,0 +1,252 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Queue pairs.
+
+use super::{
+    ah::gid_to_ip,
+    cq,
+    request::post_receives,
+    srq,
+    upcall::{Consumer, Queue, Target, Ties},
+    AhOps, CqOps, Object, Pd, QpCapacity, QpChange, QpHandle, QpKind, QpStatus, RecvRequest,
+    SendRequest, SrqOps, Upcall, User,
+};
+use crate::mem::unsupported;
+use bindings::{ib_gid, ib_qp, ib_qp_attr, ib_qp_init_attr, ib_recv_wr, ib_send_wr, ib_udata};
+use core::net::IpAddr;
+use kernel::{
+    error::{from_result, VTABLE_DEFAULT_ERROR},
+    prelude::*,
+    sync::Arc,
+};
+
+/// What a queue pair is to be made of.
+pub struct NewQp<'a, T: QpOps> {
+    /// Its protection domain.
+    pub pd: &'a Pd<T>,
+    /// Its service.
+    pub kind: QpKind,
+    /// The least sizes that will do.
+    pub capacity: QpCapacity,
+    /// Whether every send completes visibly.
+    pub signal_all: bool,
+    /// Where sends complete.
+    pub send_cq: &'a T::Cq,
+    /// Where receives complete.
+    pub recv_cq: &'a T::Cq,
+    /// Where receives come from, if not from a queue of its own.
+    pub srq: Option<&'a T::Srq>,
+    /// What its completions carry.
+    pub handle: QpHandle,
+    /// Where its events go.
+    pub upcall: Arc<Upcall>,
+    /// The process that asks, or `None` for a kernel user.
+    pub user: Option<User<'a>>,
+}
+
+/// The verbs of queue pairs. They may sleep unless they say otherwise.
+#[vtable]
+pub trait QpOps: AhOps + CqOps + SrqOps {
+    /// The driver's data for a queue pair, which is destroyed by dropping it.
+    type Qp: Send + Sync;
+
+    /// Creates a queue pair, and gives its number.
+    fn create_qp(new: NewQp<'_, Self>) -> Result<(Self::Qp, u32)>;
+
+    /// Makes a change, or none of it. Calls on one queue pair may overlap.
+    fn modify_qp(qp: &Self::Qp, change: &QpChange<'_>) -> Result;
+
+    /// Reports the state and attributes.
+    fn query_qp(qp: &Self::Qp) -> QpStatus;
+
+    /// Tells of requests that a process put in its ring. Calls on one queue pair may overlap.
+    fn doorbell(qp: &Self::Qp) -> Result;
+
+    /// Adds a kernel user's request; [`QpOps::posted`] follows. Any context.
+    fn post_send(qp: &Self::Qp, request: SendRequest<'_>) -> Result;
+
+    /// Tells that a kernel user has added a chain of send requests. Any context.
+    fn posted(qp: &Self::Qp);
+
+    /// Adds a kernel user's receive. Any context.
+    fn post_recv(qp: &Self::Qp, request: RecvRequest<'_>) -> Result;
+
+    /// Adds a datagram queue pair to a multicast group.
+    fn attach_multicast(_qp: &Self::Qp, _group: IpAddr) -> Result {
+        build_error!(VTABLE_DEFAULT_ERROR)
+    }
+
+    /// Takes it out again. This must not fail for a member.
+    fn detach_multicast(_qp: &Self::Qp, _group: IpAddr) -> Result {
+        build_error!(VTABLE_DEFAULT_ERROR)
+    }
+}
+
+type Qp<T> = Object<ib_qp, Queue<<T as QpOps>::Qp>>;
+
+pub(super) fn add_ops<T: QpOps>(ops: &mut bindings::ib_device_ops) {
+    ops.size_ib_qp = Qp::<T>::SIZE;
+    ops.create_qp = Some(Callbacks::<T>::create);
+    ops.destroy_qp = Some(Callbacks::<T>::destroy);
+    ops.modify_qp = Some(Callbacks::<T>::modify);
+    ops.query_qp = Some(Callbacks::<T>::query);
+    ops.post_send = Some(Callbacks::<T>::post_send);
+    ops.post_recv = Some(Callbacks::<T>::post_recv);
+    if T::HAS_ATTACH_MULTICAST && T::HAS_DETACH_MULTICAST {
+        ops.attach_mcast = Some(Callbacks::<T>::attach);
+        ops.detach_mcast = Some(Callbacks::<T>::detach);
+    }
+}
+
+struct Callbacks<T>(T);
+
+/// The core calls each of these with the arguments that `struct ib_device_ops` describes, on a
+/// queue pair of a `Device<T>`, `create` first and `destroy` last. That is their safety requirement.
+#[allow(clippy::missing_safety_doc)]
+impl<T: QpOps> Callbacks<T> {
+    unsafe fn data<'a>(raw: *mut ib_qp) -> &'a T::Qp {
+        // SAFETY: The queue pair is alive.
+        &unsafe { Qp::<T>::from_raw(raw) }.data
+    }
+
+    unsafe extern "C" fn create(
+        raw: *mut ib_qp,
+        init: *mut ib_qp_init_attr,
+        udata: *mut ib_udata,
+    ) -> c_int {
+        // SAFETY: The arguments are valid, the objects that they name belong to this device, and
+        // nothing else uses the pair yet. The ties are dropped on failure or by `destroy`.
+        from_result(|| unsafe {
+            let init = &mut *init;
+            let kind = QpKind::from_raw(init.qp_type)?;
+            if init.create_flags != 0 || !init.rwq_ind_tbl.is_null() {
+                return Err(unsupported());
+            }
+            if (*raw).pd.is_null() || init.send_cq.is_null() || init.recv_cq.is_null() {
+                return Err(EINVAL);
+            }
+            let pd = Pd::<T>::from_raw((*raw).pd);
+            let ties = Ties::new(&**pd.device(), Target::Qp(raw), Consumer::of(udata))?;
+            let (data, number) = T::create_qp(NewQp {
+                pd,
+                kind,
+                capacity: QpCapacity::from_raw(&init.cap),
+                signal_all: init.sq_sig_type == bindings::IB_SIGNAL_ALL_WR,
+                send_cq: cq::data::<T>(init.send_cq),
+                recv_cq: cq::data::<T>(init.recv_cq),
+                srq: (!init.srq.is_null()).then(|| srq::data::<T>(init.srq)),
+                handle: QpHandle(raw),
+                upcall: ties.upcall.clone(),
+                user: User::new(udata, &ties.offers),
+            })?;
+            T::query_qp(&data).capacity.store(&mut init.cap);
+            (*raw).qp_num = number;
+            Qp::<T>::init(raw, Queue { data, ties });
+            Ok(0)
+        })
+    }
+
+    unsafe extern "C" fn destroy(raw: *mut ib_qp, _: *mut ib_udata) -> c_int {
+        // SAFETY: This is the pair's last use.
+        drop(unsafe { Qp::<T>::take(raw) });
+        0
+    }
+
+    unsafe extern "C" fn modify(
+        raw: *mut ib_qp,
+        attr: *mut ib_qp_attr,
+        mask: c_int,
+        _: *mut ib_udata,
+    ) -> c_int {
+        // SAFETY: The pair is alive, and the other arguments are passed on as they came.
+        from_result(|| unsafe {
+            T::modify_qp(Self::data(raw), &QpChange::new(&*attr, mask as u32)?)?;
+            Ok(0)
+        })
+    }
+
+    unsafe extern "C" fn query(
+        raw: *mut ib_qp,
+        attr: *mut ib_qp_attr,
+        _mask: c_int,
+        init: *mut ib_qp_init_attr,
+    ) -> c_int {
+        // SAFETY: The pair is alive and both results are writable.
+        unsafe {
+            let status = T::query_qp(Self::data(raw));
+            attr.write(status.to_raw());
+            init.write(ib_qp_init_attr {
+                event_handler: (*raw).registered_event_handler,
+                qp_context: (*raw).qp_context,
+                send_cq: (*raw).send_cq,
+                recv_cq: (*raw).recv_cq,
+                srq: (*raw).srq,
+                cap: (*attr).cap,
+                sq_sig_type: match status.signal_all {
+                    true => bindings::IB_SIGNAL_ALL_WR,
+                    false => bindings::IB_SIGNAL_REQ_WR,
+                },
+                qp_type: (*raw).qp_type,
+                port_num: super::device::PORT,
+                ..Default::default()
+            });
+        }
+        0
+    }
+
+    unsafe extern "C" fn post_send(
+        raw: *mut ib_qp,
+        mut wr: *const ib_send_wr,
+        bad: *mut *const ib_send_wr,
+    ) -> c_int {
+        // SAFETY: The pair is alive, the chain is valid and `bad` is writable. Only the requests of
+        // kernel users are read. A request may be reused as soon as it is posted, so its successor
+        // is read first.
+        from_result(|| unsafe {
+            let qp = Self::data(raw);
+            if !(*raw).uobject.is_null() {
+                // A process may pass requests with the system call too, but their addresses and
+                // opcodes would be taken for a kernel user's.
+                bad.write(wr);
+                return match wr.is_null() {
+                    true => T::doorbell(qp).map(|()| 0),
+                    false => Err(unsupported()),
+                };
+            }
+            let datagram = QpKind::from_raw((*raw).qp_type).is_ok_and(QpKind::is_datagram);
+            let mut result = Ok(0);
+            while !wr.is_null() {
+                let next = (*wr).next;
+                if let Err(error) = T::post_send(qp, SendRequest::from_raw::<T>(wr, datagram)) {
+                    bad.write(wr);
+                    result = Err(error);
+                    break;
+                }
+                wr = next;
+            }
+            T::posted(qp);
+            result
+        })
+    }
+
+    unsafe extern "C" fn post_recv(
+        raw: *mut ib_qp,
+        wr: *const ib_recv_wr,
+        bad: *mut *const ib_recv_wr,
+    ) -> c_int {
+        // SAFETY: The pair is alive, and the other arguments are passed on as they came.
+        unsafe { post_receives(wr, bad, |request| T::post_recv(Self::data(raw), request)) }
+    }
+
+    unsafe extern "C" fn attach(raw: *mut ib_qp, gid: *mut ib_gid, _lid: u16) -> c_int {
+        // SAFETY: The pair is alive and the GID is readable.
+        let (qp, group) = unsafe { (Self::data(raw), gid_to_ip(&*gid)) };
+        from_result(|| T::attach_multicast(qp, group).map(|()| 0))
+    }
+
+    unsafe extern "C" fn detach(raw: *mut ib_qp, gid: *mut ib_gid, _lid: u16) -> c_int {
+        // SAFETY: The pair is alive and the GID is readable.
+        let (qp, group) = unsafe { (Self::data(raw), gid_to_ip(&*gid)) };
+        from_result(|| T::detach_multicast(qp, group).map(|()| 0))
+    }
+}

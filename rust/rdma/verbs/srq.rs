@@ -1,0 +1,151 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Shared receive queues.
+
+use super::{
+    request::post_receives,
+    upcall::{Consumer, Queue, Target, Ties},
+    Object, Pd, Provider, RecvRequest, Upcall, User,
+};
+use crate::mem::unsupported;
+use bindings::{ib_recv_wr, ib_srq, ib_srq_attr, ib_udata};
+use kernel::{error::from_result, prelude::*, sync::Arc};
+
+/// The size and limit of a shared receive queue.
+#[derive(Clone, Copy)]
+pub struct SrqAttributes {
+    /// How many requests it holds.
+    pub max_wr: u32,
+    /// How many SGEs a request may have.
+    pub max_sge: u32,
+    /// An event is raised when fewer requests than this are left; zero if none is asked for.
+    pub limit: u32,
+}
+
+/// The verbs of shared receive queues. All but `post_srq` may sleep.
+#[vtable]
+pub trait SrqOps: Provider {
+    /// The driver's data for a queue, which is destroyed by dropping it.
+    type Srq: Send + Sync;
+
+    /// Creates a queue of at least the given size.
+    fn create_srq(
+        pd: &Pd<Self>,
+        attributes: SrqAttributes,
+        upcall: Arc<Upcall>,
+        user: Option<User<'_>>,
+    ) -> Result<Self::Srq>;
+
+    /// Changes the size, the limit or both, or neither if it fails.
+    fn modify_srq(
+        srq: &Self::Srq,
+        max_wr: Option<u32>,
+        limit: Option<u32>,
+        user: Option<User<'_>>,
+    ) -> Result;
+
+    /// Reports the actual size and limit.
+    fn query_srq(srq: &Self::Srq) -> SrqAttributes;
+
+    /// Adds a kernel user's request. Any context.
+    fn post_srq(srq: &Self::Srq, request: RecvRequest<'_>) -> Result;
+}
+
+type Srq<T> = Object<ib_srq, Queue<<T as SrqOps>::Srq>>;
+
+/// # Safety
+///
+/// `raw` is a shared receive queue of a `Device<T>` that is not destroyed during `'a`.
+pub(super) unsafe fn data<'a, T: SrqOps>(raw: *mut ib_srq) -> &'a T::Srq {
+    // SAFETY: The caller guarantees it.
+    &unsafe { Srq::<T>::from_raw(raw) }.data
+}
+
+pub(super) fn add_ops<T: SrqOps>(ops: &mut bindings::ib_device_ops) {
+    ops.size_ib_srq = Srq::<T>::SIZE;
+    ops.create_srq = Some(Callbacks::<T>::create);
+    ops.destroy_srq = Some(Callbacks::<T>::destroy);
+    ops.modify_srq = Some(Callbacks::<T>::modify);
+    ops.query_srq = Some(Callbacks::<T>::query);
+    ops.post_srq_recv = Some(Callbacks::<T>::post);
+}
+
+struct Callbacks<T>(T);
+
+/// The core calls each of these with the arguments that `struct ib_device_ops` describes, on a
+/// queue of a `Device<T>`, `create` first and `destroy` last. That is their safety requirement.
+#[allow(clippy::missing_safety_doc)]
+impl<T: SrqOps> Callbacks<T> {
+    unsafe extern "C" fn create(
+        raw: *mut ib_srq,
+        init: *mut bindings::ib_srq_init_attr,
+        udata: *mut ib_udata,
+    ) -> c_int {
+        // SAFETY: The arguments are valid, and nothing else uses the queue yet. The ties are
+        // dropped on failure or by `destroy`.
+        from_result(|| unsafe {
+            if (*init).srq_type != bindings::IB_SRQT_BASIC {
+                return Err(unsupported());
+            }
+            let (pd, attr) = (Pd::<T>::from_raw((*raw).pd), &raw mut (*init).attr);
+            let ties = Ties::new(&**pd.device(), Target::Srq(raw), Consumer::of(udata))?;
+            let wanted = SrqAttributes {
+                max_wr: (*attr).max_wr,
+                max_sge: (*attr).max_sge,
+                limit: (*attr).srq_limit,
+            };
+            let user = User::new(udata, &ties.offers);
+            let data = T::create_srq(pd, wanted, ties.upcall.clone(), user)?;
+            Srq::<T>::init(raw, Queue { data, ties });
+            Ok(Self::query(raw, attr))
+        })
+    }
+
+    unsafe extern "C" fn destroy(raw: *mut ib_srq, _: *mut ib_udata) -> c_int {
+        // SAFETY: This is the queue's last use.
+        drop(unsafe { Srq::<T>::take(raw) });
+        0
+    }
+
+    unsafe extern "C" fn modify(
+        raw: *mut ib_srq,
+        attr: *mut ib_srq_attr,
+        mask: bindings::ib_srq_attr_mask,
+        udata: *mut ib_udata,
+    ) -> c_int {
+        use bindings::{IB_SRQ_LIMIT, IB_SRQ_MAX_WR};
+        // SAFETY: The queue is alive, and the fields that `mask` names are set.
+        from_result(|| unsafe {
+            if mask & !(IB_SRQ_MAX_WR | IB_SRQ_LIMIT) != 0 {
+                return Err(EINVAL);
+            }
+            let srq = Srq::<T>::from_raw(raw);
+            let max_wr = (mask & IB_SRQ_MAX_WR != 0).then(|| (*attr).max_wr);
+            let limit = (mask & IB_SRQ_LIMIT != 0).then(|| (*attr).srq_limit);
+            T::modify_srq(&srq.data, max_wr, limit, User::new(udata, &srq.ties.offers))?;
+            Ok(0)
+        })
+    }
+
+    unsafe extern "C" fn query(raw: *mut ib_srq, attr: *mut ib_srq_attr) -> c_int {
+        // SAFETY: The queue is alive and `attr` is writable.
+        unsafe {
+            let actual = T::query_srq(data::<T>(raw));
+            attr.write(ib_srq_attr {
+                max_wr: actual.max_wr,
+                max_sge: actual.max_sge,
+                srq_limit: actual.limit,
+            });
+        }
+        0
+    }
+
+    unsafe extern "C" fn post(
+        raw: *mut ib_srq,
+        wr: *const ib_recv_wr,
+        bad: *mut *const ib_recv_wr,
+    ) -> c_int {
+        // SAFETY: The queue is alive, and the other arguments are passed on as they came.
+        unsafe { post_receives(wr, bad, |request| T::post_srq(data::<T>(raw), request)) }
+    }
+}

@@ -1,0 +1,213 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Calls from a queue to its consumer: completion and asynchronous events.
+//!
+//! A kernel consumer's handler may call verbs, so it must not run inside one (see
+//! `Documentation/infiniband/core_locking.rst`) and is called from a worker. The handlers of uverbs
+//! and of the core's own pollers only wake someone, and are called at once.
+
+use super::{user::Offers, Provider};
+use crate::{
+    new_spinlock_irq,
+    sync::{Bh, SpinLockIrq},
+    work::{Job, Work},
+};
+use bindings::{ib_cq, ib_qp, ib_srq};
+use kernel::{prelude::*, static_lock_class, sync::Arc};
+
+/// An asynchronous event of a queue.
+#[derive(Clone, Copy, Debug)]
+#[repr(u32)]
+pub enum Event {
+    /// A completion queue overran.
+    CqError = bindings::IB_EVENT_CQ_ERR,
+    /// A queue pair failed in a way that no completion could report.
+    QpFatal = bindings::IB_EVENT_QP_FATAL,
+    /// A responder got an invalid request.
+    QpRequestError = bindings::IB_EVENT_QP_REQ_ERR,
+    /// A responder refused an access.
+    QpAccessError = bindings::IB_EVENT_QP_ACCESS_ERR,
+    /// The first request reached a queue pair that is ready to receive only.
+    Established = bindings::IB_EVENT_COMM_EST,
+    /// A send queue has drained.
+    SqDrained = bindings::IB_EVENT_SQ_DRAINED,
+    /// A shared receive queue fell below its limit.
+    SrqLimit = bindings::IB_EVENT_SRQ_LIMIT_REACHED,
+    /// A failed queue pair will take nothing more from its shared receive queue.
+    LastWqeReached = bindings::IB_EVENT_QP_LAST_WQE_REACHED,
+}
+
+/// Stands for a completion among the pending events.
+const COMPLETION: u32 = 31;
+
+#[derive(Clone, Copy)]
+pub(super) enum Target {
+    Cq(*mut ib_cq),
+    Qp(*mut ib_qp),
+    Srq(*mut ib_srq),
+}
+
+// SAFETY: The handlers may be called from any thread.
+unsafe impl Send for Target {}
+
+impl Target {
+    /// Calls the handler for event number `event`.
+    ///
+    /// # Safety
+    ///
+    /// The object is alive.
+    unsafe fn call(self, event: u32) {
+        let mut raw = bindings::ib_event {
+            event,
+            ..Default::default()
+        };
+        // SAFETY: The object is alive, and its handler takes its context.
+        unsafe {
+            let (handler, context);
+            match self {
+                Self::Cq(cq) if event == COMPLETION => {
+                    if let Some(handler) = (*cq).comp_handler {
+                        handler(cq, (*cq).cq_context);
+                    }
+                    return;
+                }
+                _ if event == COMPLETION => return,
+                Self::Cq(cq) => {
+                    (raw.device, raw.element.cq) = ((*cq).device, cq);
+                    (handler, context) = ((*cq).event_handler, (*cq).cq_context);
+                }
+                Self::Qp(qp) => {
+                    (raw.device, raw.element.qp) = ((*qp).device, qp);
+                    (handler, context) = ((*qp).event_handler, (*qp).qp_context);
+                }
+                Self::Srq(srq) => {
+                    (raw.device, raw.element.srq) = ((*srq).device, srq);
+                    (handler, context) = ((*srq).event_handler, (*srq).srq_context);
+                }
+            }
+            if let Some(handler) = handler {
+                handler(&mut raw, context);
+            }
+        }
+    }
+}
+
+struct State {
+    target: Option<Target>,
+    /// The events that the worker has yet to deliver, a bit each.
+    pending: u32,
+}
+
+/// The way to a queue's consumer. After the queue is destroyed it leads nowhere.
+///
+/// # Invariants
+///
+/// `target` is alive while it is set, and until `work` is stopped.
+#[pin_data]
+pub struct Upcall {
+    #[pin]
+    state: SpinLockIrq<State>,
+    #[pin]
+    work: Work<Self>,
+    /// The events that are delivered at once, a bit each.
+    direct: u32,
+}
+
+impl Upcall {
+    /// Reports that a completion was added to the queue. Any context.
+    pub fn complete(&self) {
+        self.deliver(COMPLETION);
+    }
+
+    /// Reports an asynchronous event. Any context.
+    pub fn raise(&self, event: Event) {
+        self.deliver(event as u32);
+    }
+
+    fn deliver(&self, event: u32) {
+        let mut state = self.state.lock();
+        if self.direct & (1 << event) == 0 {
+            state.pending |= 1 << event;
+            self.work.schedule();
+        } else if let Some(target) = state.target {
+            // SAFETY: The target is set, and the lock keeps it so.
+            unsafe { target.call(event) };
+        }
+    }
+
+    fn run(this: &Arc<Self>) {
+        let mut state = this.state.lock();
+        let (target, pending) = (state.target, core::mem::take(&mut state.pending));
+        drop(state);
+        // Handlers expect atomic context, and the softirqs that they raise run right afterwards.
+        let _bh = Bh::disable();
+        for event in (0..u32::BITS).filter(|event| pending & (1 << event) != 0) {
+            if let Some(target) = target {
+                // SAFETY: The target was set, and this run keeps the work from being stopped.
+                unsafe { target.call(event) };
+            }
+        }
+    }
+}
+
+/// Who consumes a queue.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Consumer {
+    Process,
+    /// A kernel user whose completion queue the core polls.
+    Poller,
+    Kernel,
+}
+
+impl Consumer {
+    /// The consumer of a queue pair or shared receive queue that was created with `udata`.
+    pub(super) fn of(udata: *mut bindings::ib_udata) -> Self {
+        match udata.is_null() {
+            true => Self::Kernel,
+            false => Self::Process,
+        }
+    }
+}
+
+/// What this layer keeps beside the driver's data for a queue. Dropping it ends all upcalls.
+pub(super) struct Ties {
+    pub(super) upcall: Arc<Upcall>,
+    pub(super) offers: Offers,
+}
+
+impl Ties {
+    /// # Safety
+    ///
+    /// The result is dropped before `target` is freed.
+    pub(super) unsafe fn new(device: &impl Provider, target: Target, by: Consumer) -> Result<Self> {
+        let upcall = pin_init!(Upcall {
+            state <- new_spinlock_irq!(State { target: Some(target), pending: 0 }),
+            work <- Work::new(static_lock_class!()),
+            direct: match by {
+                Consumer::Process => u32::MAX,
+                Consumer::Poller => 1 << COMPLETION,
+                Consumer::Kernel => 0,
+            },
+        });
+        let upcall = Arc::pin_init(upcall, GFP_KERNEL_ACCOUNT)?;
+        if by != Consumer::Process {
+            let job = Job::new(upcall.clone(), Upcall::run, device.upcall_queue())?;
+            upcall.work.start(job);
+        }
+        let offers = Offers::new();
+        Ok(Self { upcall, offers })
+    }
+}
+
+impl Drop for Ties {
+    fn drop(&mut self) {
+        self.upcall.state.lock().target = None;
+        self.upcall.work.stop();
+    }
+}
+
+/// The data behind a completion queue, queue pair or shared receive queue.
+pub(super) struct Queue<D> {
+    pub(super) data: D,
+    pub(super) ties: Ties,
+}
