@@ -1,0 +1,135 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Completion queues.
+
+use super::{
+    abi::CQE_SIZE,
+    fifo::Fifo,
+    ring::{Producer, Ring},
+};
+use crate::device::limits::MAX_CQE;
+use kernel::{prelude::*, sync::Arc};
+use rdma::{
+    new_spinlock_irq,
+    sync::SpinLockIrq,
+    verbs::{Arm, Completion, Event, QpHandle, Status, Upcall, User},
+};
+
+enum Entries {
+    User(Producer),
+    Kernel(Fifo<Completion>),
+}
+
+struct State {
+    entries: Entries,
+    armed: Option<Arm>,
+    /// Once a completion is lost the queue takes no more, so that none is seen out of order.
+    overrun: bool,
+}
+
+#[pin_data]
+pub(crate) struct Cq {
+    /// Kernel users may poll and arm with interrupts off.
+    #[pin]
+    state: SpinLockIrq<State>,
+    upcall: Arc<Upcall>,
+}
+
+fn check_size(entries: u32) -> Result<u32> {
+    Some(entries)
+        .filter(|entries| (1..=MAX_CQE).contains(entries))
+        .ok_or(EINVAL)
+}
+
+/// Makes a ring for a process and tells it where.
+fn user_ring(entries: u32, user: &User<'_>) -> Result<Ring> {
+    let ring = Ring::new(check_size(entries)?, CQE_SIZE)?;
+    user.reply(&ring.offer(user, 0)?)?;
+    Ok(ring)
+}
+
+impl Cq {
+    /// Makes a queue for at least `entries`, and says how many it holds.
+    pub(crate) fn new(
+        entries: u32,
+        upcall: Arc<Upcall>,
+        user: Option<User<'_>>,
+    ) -> Result<(Arc<Self>, u32)> {
+        let (capacity, entries) = match user {
+            Some(user) => {
+                let ring = user_ring(entries, &user)?;
+                (ring.capacity(), Entries::User(Producer::new(ring, 0)))
+            }
+            None => {
+                let fifo = Fifo::new(check_size(entries)?)?;
+                (fifo.capacity().min(MAX_CQE), Entries::Kernel(fifo))
+            }
+        };
+        let cq = pin_init!(Self {
+            state <- new_spinlock_irq!(State { entries, armed: None, overrun: false }),
+            upcall,
+        });
+        Ok((Arc::pin_init(cq, GFP_KERNEL_ACCOUNT)?, capacity))
+    }
+
+    /// Gives a process's queue a new ring, which must hold what is waiting.
+    pub(crate) fn resize(&self, entries: u32, user: &User<'_>) -> Result<u32> {
+        let mut ring = user_ring(entries, user)?;
+        let capacity = ring.capacity();
+        match &mut self.state.lock().entries {
+            Entries::User(producer) if producer.len() <= entries => producer.move_to(&mut ring)?,
+            _ => return Err(EINVAL),
+        }
+        Ok(capacity)
+    }
+
+    /// Adds a completion, and says whether there was room.
+    #[must_use]
+    pub(crate) fn push(&self, completion: &Completion, solicited: bool) -> bool {
+        let mut state = self.state.lock();
+        if state.overrun {
+            return false;
+        }
+        let pushed = match &mut state.entries {
+            Entries::User(producer) => producer.push(|entry| {
+                entry.write(completion.to_user().as_bytes());
+            }),
+            Entries::Kernel(fifo) => fifo.push(*completion),
+        };
+        state.overrun = pushed.is_err();
+        let urgent = solicited || completion.status != Status::Success;
+        let wake = state.armed.take_if(|arm| urgent || *arm == Arm::Next);
+        drop(state);
+
+        if pushed.is_err() {
+            self.upcall.raise(Event::CqError);
+        } else if wake.is_some() {
+            self.upcall.complete();
+        }
+        pushed.is_ok()
+    }
+
+    /// Passes up to `max` completions of a kernel user to `sink`.
+    pub(crate) fn poll(&self, max: usize, sink: impl FnMut(Completion)) {
+        if let Entries::Kernel(fifo) = &mut self.state.lock().entries {
+            core::iter::from_fn(|| fifo.pop()).take(max).for_each(sink);
+        }
+    }
+
+    /// Asks for one completion event, and says whether completions are waiting.
+    pub(crate) fn arm(&self, arm: Arm) -> bool {
+        let mut state = self.state.lock();
+        state.armed = state.armed.max(Some(arm));
+        match &state.entries {
+            Entries::User(producer) => producer.len() != 0,
+            Entries::Kernel(fifo) => fifo.len() != 0,
+        }
+    }
+
+    /// Removes the completions of a kernel user's queue pair, which point to it.
+    pub(crate) fn forget(&self, qp: QpHandle) {
+        if let Entries::Kernel(fifo) = &mut self.state.lock().entries {
+            fifo.retain(|completion| completion.qp != qp);
+        }
+    }
+}

@@ -1,0 +1,212 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Rings with one producer and one consumer, either of which may be a process.
+//!
+//! The other side's index is masked before use and is never more than a hint of how many entries
+//! there are, so a wrong one makes a ring look empty or full, or repeats old entries.
+
+use super::abi::{ring::*, MapInfo};
+use kernel::{
+    prelude::*,
+    sync::{
+        atomic::{Acquire, Relaxed, Release},
+        Arc,
+    },
+};
+use rdma::{
+    verbs::{SharedMemory, User},
+    Span,
+};
+
+#[derive(Clone)]
+pub(super) struct Ring {
+    memory: Arc<SharedMemory>,
+    /// The number of slots less one, which is also the capacity: one slot stays free.
+    mask: u32,
+    shift: u32,
+}
+
+impl Ring {
+    /// Makes a ring for at least `entries` of at least `size` bytes.
+    pub(super) fn new(entries: u32, size: usize) -> Result<Self> {
+        let slots = entries.max(1).checked_add(1);
+        let slots = slots.and_then(u32::checked_next_power_of_two);
+        let (slots, size) = slots.zip(size.checked_next_power_of_two()).ok_or(EINVAL)?;
+        let bytes = size.checked_mul(slots as usize).ok_or(EINVAL)?;
+        let ring = Self {
+            memory: SharedMemory::new(bytes.checked_add(ENTRIES).ok_or(EINVAL)?)?,
+            mask: slots - 1,
+            shift: size.ilog2(),
+        };
+        ring.memory.word::<ENTRY_SHIFT>().store(ring.shift, Relaxed);
+        ring.memory.word::<INDEX_MASK>().store(ring.mask, Relaxed);
+        Ok(ring)
+    }
+
+    pub(super) fn capacity(&self) -> u32 {
+        self.mask
+    }
+
+    /// Lets the process map the ring.
+    pub(super) fn offer(&self, user: &User<'_>, slot: usize) -> Result<MapInfo> {
+        user.offer(slot, &self.memory)?.try_into()
+    }
+
+    #[inline]
+    fn entry(&self, index: u32) -> Span<'_> {
+        let offset = ((index & self.mask) as usize) << self.shift;
+        let entries = self.memory.span().skip(ENTRIES);
+        entries.skip(offset).take(1 << self.shift)
+    }
+
+    /// Fills this unused ring with `count` entries of `old` from `first` on, if they fit.
+    fn adopt(&self, old: &Self, first: u32, count: u32) -> Result {
+        if count > self.capacity() {
+            return Err(EINVAL);
+        }
+        for index in 0..count {
+            let from = old.entry(first.wrapping_add(index));
+            self.entry(index).copy_from(&from);
+        }
+        self.memory.word::<PRODUCER>().store(count, Release);
+        self.memory.word::<CONSUMER>().store(0, Release);
+        Ok(())
+    }
+}
+
+/// The side that adds entries.
+pub(super) struct Producer {
+    ring: Ring,
+    index: u32,
+}
+
+impl Producer {
+    /// Starts on a ring that holds `count` entries from its first slot on.
+    pub(super) fn new(ring: Ring, count: u32) -> Self {
+        Self { ring, index: count }
+    }
+
+    #[inline]
+    pub(super) fn len(&self) -> u32 {
+        let consumer = self.ring.memory.word::<CONSUMER>().load(Acquire);
+        self.index.wrapping_sub(consumer) & self.ring.mask
+    }
+
+    /// Adds the entry that `fill` writes, or fails with `ENOMEM` if the ring is full.
+    #[inline]
+    pub(super) fn push(&mut self, fill: impl FnOnce(Span<'_>)) -> Result {
+        if self.len() == self.ring.mask {
+            return Err(ENOMEM);
+        }
+        fill(self.ring.entry(self.index));
+        self.index = self.index.wrapping_add(1) & self.ring.mask;
+        self.ring
+            .memory
+            .word::<PRODUCER>()
+            .store(self.index, Release);
+        Ok(())
+    }
+
+    /// Moves the entries to `ring` and leaves the old ring in its place, to be freed without locks.
+    pub(super) fn move_to(&mut self, ring: &mut Ring) -> Result {
+        let count = self.len();
+        ring.adopt(&self.ring, self.index.wrapping_sub(count), count)?;
+        core::mem::swap(&mut self.ring, ring);
+        self.index = count;
+        Ok(())
+    }
+}
+
+/// The side that takes entries.
+pub(super) struct Consumer {
+    ring: Ring,
+    index: u32,
+}
+
+impl Consumer {
+    pub(super) fn new(ring: Ring) -> Self {
+        Self { ring, index: 0 }
+    }
+
+    pub(super) fn ring(&self) -> &Ring {
+        &self.ring
+    }
+
+    #[inline]
+    pub(super) fn len(&self) -> u32 {
+        let producer = self.ring.memory.word::<PRODUCER>().load(Acquire);
+        producer.wrapping_sub(self.index) & self.ring.mask
+    }
+
+    /// The entry that `ahead` others precede, if it is there.
+    #[inline]
+    pub(super) fn peek(&self, ahead: u32) -> Option<Span<'_>> {
+        (ahead < self.len()).then(|| self.ring.entry(self.index.wrapping_add(ahead)))
+    }
+
+    /// Gives the oldest `count` slots back to the producer.
+    #[inline]
+    pub(super) fn release(&mut self, count: u32) {
+        self.index = self.index.wrapping_add(count) & self.ring.mask;
+        self.ring
+            .memory
+            .word::<CONSUMER>()
+            .store(self.index, Release);
+    }
+
+    /// As [`Producer::move_to`]; returns how many entries there are.
+    pub(super) fn move_to(&mut self, ring: &mut Ring) -> Result<u32> {
+        let count = self.len();
+        ring.adopt(&self.ring, self.index, count)?;
+        core::mem::swap(&mut self.ring, ring);
+        self.index = 0;
+        Ok(count)
+    }
+}
+
+#[kunit_tests(ferrule_ring)]
+mod tests {
+    use super::*;
+
+    fn first_byte(entry: Option<Span<'_>>) -> Option<u8> {
+        let mut byte = [0];
+        entry?.read(&mut byte);
+        Some(byte[0])
+    }
+
+    fn push(producer: &mut Producer, byte: u8) -> Result {
+        producer.push(|entry| {
+            entry.write(&[byte]);
+        })
+    }
+
+    #[test]
+    fn keeps_order_across_a_wrap_and_a_resize() -> Result {
+        let ring = Ring::new(3, 48)?;
+        let (mut producer, mut consumer) = (Producer::new(ring.clone(), 0), Consumer::new(ring));
+        for byte in 0..3 {
+            push(&mut producer, byte)?;
+        }
+        assert!(push(&mut producer, 9) == Err(ENOMEM));
+        consumer.release(2);
+        push(&mut producer, 3)?;
+        push(&mut producer, 4)?;
+        assert!(consumer.move_to(&mut Ring::new(1, 48)?) == Err(EINVAL));
+        assert!(consumer.move_to(&mut Ring::new(4, 48)?) == Ok(3));
+        for ahead in 0..3 {
+            assert_eq!(first_byte(consumer.peek(ahead)), Some(ahead as u8 + 2));
+        }
+        assert!(consumer.peek(3).is_none());
+        Ok(())
+    }
+
+    #[test]
+    fn a_wild_index_stays_inside() -> Result {
+        let ring = Ring::new(7, 64)?;
+        ring.memory.word::<PRODUCER>().store(u32::MAX, Relaxed);
+        let consumer = Consumer::new(ring);
+        assert_eq!(consumer.len(), 7);
+        assert_eq!(consumer.peek(6).map(|entry| entry.len()), Some(64));
+        Ok(())
+    }
+}
