@@ -1,18 +1,23 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! Ferrule, a software RoCEv2 adapter.
+//!
+//! `device` is what the RDMA core sees. Behind it, `transport` moves data between the work queues
+//! of `queue`, the keys of `memory` and the packets of `wire`.
 
 #![forbid(unsafe_code)]
-#![allow(dead_code, unused_imports)]
 
 mod device;
 mod ids;
 mod inject;
 mod memory;
 mod params;
+mod queue;
+mod transport;
 mod wire;
 
 use kernel::prelude::*;
+use rdma::verbs::LinkType;
 
 module! {
     type: Ferrule,
@@ -22,11 +27,14 @@ module! {
     alias: ["rdma-link-ferrule"],
 }
 
-struct Ferrule;
+struct Ferrule {
+    _links: LinkType<device::Driver>,
+}
 
 impl kernel::Module for Ferrule {
-    fn init(_: &'static ThisModule) -> Result<Self> {
+    fn init(module: &'static ThisModule) -> Result<Self> {
         params::check()?;
-        Ok(Self)
+        let _links = LinkType::register(module, device::Driver::new()?)?;
+        Ok(Self { _links })
     }
 }

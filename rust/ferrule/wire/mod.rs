@@ -20,7 +20,7 @@ mod route;
 #[cfg(CONFIG_KUNIT = "y")]
 mod tests;
 
-pub(crate) use batch::{Batch, NoMemory, Writer};
+pub(crate) use batch::{Batch, Writer};
 pub(crate) use endpoint::{Endpoint, Network};
 pub(crate) use header::{Aeth, Deth, Extra, Header, Nak, Op, Position, Reth, Service, Syndrome};
 pub(crate) use inbound::{Packet, Receiver};

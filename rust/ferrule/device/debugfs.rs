@@ -1,0 +1,74 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! `/sys/kernel/debug/ferrule`: diagnostics and fault injection, for root.
+
+use crate::{inject, transport::Port};
+use kernel::{
+    debugfs::{Dir, Scope},
+    fmt,
+    prelude::*,
+    sync::Arc,
+    uaccess::UserSliceReader,
+};
+use rdma::{inject::Exposed, verbs::DeviceHandle};
+
+const NAME: &CStr = c"ferrule";
+
+pub(super) struct Root {
+    _faults: [Exposed; 4],
+    dir: Dir,
+}
+
+impl Root {
+    pub(super) fn new() -> Self {
+        let dir = Dir::new(NAME);
+        let _faults = inject::expose(NAME);
+        Self { _faults, dir }
+    }
+}
+
+struct Link {
+    port: Arc<Port>,
+    device: DeviceHandle,
+}
+
+impl Link {
+    fn keys(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.port.memory.show_keys(f)
+    }
+
+    fn errors(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.port.show_errors(f)
+    }
+
+    fn fatal(&self, text: &mut UserSliceReader) -> Result {
+        if text.read::<u8>()? != b'1' {
+            return Err(EINVAL);
+        }
+        self.port.fail_all();
+        self.device.report_fatal();
+        Ok(())
+    }
+}
+
+/// A link's directory, under the name that the link was added with.
+pub(super) struct Files {
+    _scope: Pin<KBox<Scope<Link>>>,
+}
+
+impl Files {
+    pub(super) fn new(
+        root: &Root,
+        name: &CStr,
+        port: Arc<Port>,
+        device: DeviceHandle,
+    ) -> Result<Self> {
+        let scope = root.dir.scope(Link { port, device }, name, |link, dir| {
+            dir.read_callback_file(c"keys", link, &Link::keys);
+            dir.read_callback_file(c"errors", link, &Link::errors);
+            dir.write_only_callback_file(c"fatal", link, &Link::fatal);
+        });
+        let _scope = KBox::pin_init(scope, GFP_KERNEL)?;
+        Ok(Self { _scope })
+    }
+}

@@ -1,0 +1,122 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Making and removing links, and what all links share.
+
+use super::{
+    counters::{Counter, Counters},
+    debugfs::{self, Files},
+    quota::Quotas,
+    Adapter,
+};
+use crate::{
+    memory::{Memory, Services, Shared},
+    transport::{Port, Workers},
+    wire::{Endpoint, Network},
+};
+use kernel::{
+    prelude::*,
+    sync::{
+        atomic::{Atomic, AtomicFlag, Relaxed},
+        Arc, SetOnce,
+    },
+};
+use rdma::{
+    mem::DmaDevice,
+    net::{self, NetDevice},
+    rcu,
+    verbs::{Device, DeviceHandle, LinkDriver},
+};
+
+/// The fields are dropped in this order, after the last link.
+pub(crate) struct Driver {
+    debugfs: debugfs::Root,
+    network: Network,
+    workers: Workers,
+    _rcu: rcu::Unload,
+    shared: Arc<Shared>,
+    _memory: Services,
+}
+
+impl Driver {
+    pub(crate) fn new() -> Result<Self> {
+        let memory = Services::new()?;
+        Ok(Self {
+            shared: memory.shared(),
+            _memory: memory,
+            _rcu: rcu::Unload,
+            workers: Workers::new()?,
+            network: Network::new()?,
+            debugfs: debugfs::Root::new(),
+        })
+    }
+}
+
+fn is_active(netdev: &NetDevice) -> bool {
+    netdev.is_up() && netdev.has_carrier()
+}
+
+#[vtable]
+impl LinkDriver for Driver {
+    type Device = Adapter;
+
+    const TYPE: &'static CStr = c"ferrule";
+
+    fn dma_device(&self) -> &DmaDevice {
+        self.shared.dma()
+    }
+
+    fn create(&self, name: &CStr, netdev: &NetDevice) -> Result<Adapter> {
+        if netdev.is_vlan() {
+            pr_err!(
+                "{} is a VLAN: add the link to the interface under it, which serves its VLANs\n",
+                netdev.name()
+            );
+            return Err(EPERM);
+        }
+        let counters = Arc::new(Counters::new()?, GFP_KERNEL)?;
+        let quotas = Quotas::new()?;
+        let memory = Memory::new(self.shared.clone(), counters.clone())?;
+        let endpoint = Endpoint::open(&self.network, netdev, counters.clone())?;
+        let workers = self.workers.clone();
+        let port = Port::new(name, netdev, memory.clone(), counters, endpoint, workers)?;
+        let adapter = Adapter {
+            memory,
+            port,
+            netdev: netdev.into(),
+            active: AtomicFlag::new(is_active(netdev)),
+            quotas,
+            last_pd: Atomic::new(0),
+            files: SetOnce::new(),
+        };
+        adapter.port.endpoint.listen(adapter.port.clone())?;
+        Ok(adapter)
+    }
+
+    fn started(&self, device: &Device<Adapter>, name: &CStr) -> Result {
+        let (port, handle) = (device.port.clone(), DeviceHandle::new(device));
+        device
+            .files
+            .populate(Files::new(&self.debugfs, name, port, handle)?);
+        // The interface may have changed before its events had a device to go to.
+        device.port.follow(&device.netdev);
+        Ok(())
+    }
+
+    fn netdev_changed(device: &Device<Adapter>, _: net::Event) {
+        device.port.follow(&device.netdev);
+        let active = is_active(&device.netdev);
+        if device.active.xchg(active, Relaxed) && !active {
+            device.port.counters.inc(Counter::LinkDowned);
+        }
+    }
+}
+
+impl Drop for Adapter {
+    fn drop(&mut self) {
+        self.port.endpoint.close();
+        // Destroyed queue pairs refer to the port until a grace period has passed. Were theirs the
+        // last reference, the port would be taken apart in softirq context.
+        drop(rcu::Unload);
+        self.memory.stop();
+    }
+}

@@ -1,0 +1,230 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What the queue pairs of one link share, and the way from a packet to its queue pair.
+
+use super::{
+    journal::{Cause, Journal},
+    multicast::Groups,
+    Cx, Qp,
+};
+use crate::{
+    device::counters::{Counter, Counters},
+    ids::{PdId, QpNumber},
+    memory::Memory,
+    params,
+    queue::Destination,
+    wire::{Endpoint, Packet, Path, Receiver, Service},
+};
+use core::net::IpAddr;
+use kernel::{
+    fmt,
+    prelude::*,
+    str::CString,
+    sync::{
+        atomic::{Atomic, Relaxed},
+        Arc,
+    },
+};
+use rdma::{
+    net::NetDevice,
+    rcu::{Entry, Table},
+    sync::{cond_resched, Bh},
+    verbs::{Address, Mtu},
+    work::WorkQueue,
+};
+
+/// The most that a packet adds to its payload: IPv6, UDP, BTH, RETH, immediate data and ICRC.
+const OVERHEAD: u32 = 40 + 8 + 12 + 16 + 4 + 4;
+
+/// The module's workqueues.
+#[derive(Clone)]
+pub(crate) struct Workers {
+    /// Runs on any CPU, so that a long copy can leave the CPU of the program that polls for it.
+    pub(crate) anywhere: Arc<WorkQueue>,
+    /// Runs on the CPU that asks. Packets sent from two CPUs could overtake each other.
+    pub(super) here: Arc<WorkQueue>,
+}
+
+impl Workers {
+    pub(crate) fn new() -> Result<Self> {
+        Ok(Self {
+            anywhere: Arc::new(WorkQueue::new(c"ferrule_send", true, 0)?, GFP_KERNEL)?,
+            here: Arc::new(WorkQueue::per_cpu(c"ferrule_respond")?, GFP_KERNEL)?,
+        })
+    }
+}
+
+#[pin_data]
+pub(crate) struct Port {
+    pub(super) name: CString,
+    pub(crate) memory: Arc<Memory>,
+    pub(crate) counters: Arc<Counters>,
+    pub(crate) endpoint: Arc<Endpoint>,
+    pub(crate) workers: Workers,
+    #[pin]
+    pub(super) qps: Table<Arc<Qp>>,
+    /// The address handles of processes, which requests name by number.
+    #[pin]
+    handles: Table<(PdId, Destination)>,
+    #[pin]
+    groups: Groups,
+    #[pin]
+    pub(super) journal: Journal,
+    ifindex: i32,
+    netdev_mtu: Atomic<u32>,
+    pub(super) qkey_violations: Atomic<u32>,
+    /// How many packets all responders are keeping.
+    pub(super) kept_packets: Atomic<i32>,
+}
+
+impl Port {
+    pub(crate) fn new(
+        name: &CStr,
+        netdev: &NetDevice,
+        memory: Arc<Memory>,
+        counters: Arc<Counters>,
+        endpoint: Arc<Endpoint>,
+        workers: Workers,
+    ) -> Result<Arc<Self>> {
+        let port = try_pin_init!(Self {
+            name: CString::try_from(name)?,
+            memory,
+            counters,
+            endpoint,
+            workers,
+            qps <- Table::new(),
+            handles <- Table::new(),
+            groups <- Groups::new(),
+            journal <- Journal::new(),
+            ifindex: netdev.ifindex(),
+            netdev_mtu: Atomic::new(netdev.mtu()),
+            qkey_violations: Atomic::new(0),
+            kept_packets: Atomic::new(0),
+        });
+        Arc::pin_init(port, GFP_KERNEL)
+    }
+
+    /// The largest payload that the interface carries.
+    #[inline]
+    pub(crate) fn mtu(&self) -> Mtu {
+        Mtu::within(self.netdev_mtu.load(Relaxed).saturating_sub(OVERHEAD))
+    }
+
+    /// Takes note of the interface's MTU.
+    pub(crate) fn follow(&self, netdev: &NetDevice) {
+        self.netdev_mtu.store(netdev.mtu(), Relaxed);
+    }
+
+    pub(crate) fn qkey_violations(&self) -> u32 {
+        self.qkey_violations.load(Relaxed)
+    }
+
+    /// Decides between the local path and the wire.
+    pub(super) fn destination(&self, address: &Address, datagram: bool) -> Destination {
+        let path = Path {
+            source: address.source,
+            dest: address.dest,
+            ifindex: address.ifindex,
+            hop_limit: address.hop_limit,
+            traffic_class: address.traffic_class,
+            flow_label: address.flow_label,
+        };
+        // A datagram's completion names its VLAN, which only a packet brings along.
+        let tagged = datagram && address.ifindex != self.ifindex;
+        let local = params::LOCAL_COPY.get() != 0 && address.is_own && !tagged;
+        Destination { path, local }
+    }
+
+    /// Where the address handle with `number` leads, if it belongs to `pd`.
+    #[inline]
+    pub(super) fn resolve(&self, bh: &Bh, pd: PdId, number: u32) -> Option<Destination> {
+        let (owner, destination) = self.handles.get(bh, number)?;
+        (*owner == pd).then_some(*destination)
+    }
+
+    pub(super) fn attach(&self, group: IpAddr, qp: QpNumber) -> Result {
+        self.groups.attach(&self.endpoint, group, qp)
+    }
+
+    pub(super) fn detach(&self, group: IpAddr, qp: QpNumber) -> Result {
+        self.groups.detach(&self.endpoint, group, qp)
+    }
+
+    /// Puts every queue pair in use into the error state, as a device that fails would.
+    pub(crate) fn fail_all(&self) {
+        let mut from = 0;
+        loop {
+            cond_resched();
+            let bh = &Bh::disable();
+            let Some((number, qp)) = self.qps.find(bh, from) else {
+                return;
+            };
+            Cx { bh, qp }.abort(Cause::Rule("a fatal device event was injected"));
+            from = number + 1;
+        }
+    }
+
+    /// Prints why the latest requests failed.
+    pub(crate) fn show_errors(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.journal.show(f)
+    }
+
+    fn deliver(&self, bh: &Bh, to: QpNumber, packet: &Packet<'_>) {
+        match self.qps.get(bh, to.0) {
+            Some(qp) => Cx { bh, qp }.receive(packet),
+            None => self.counters.inc(Counter::DroppedPackets),
+        }
+    }
+
+    #[inline(never)]
+    fn deliver_to_group(&self, bh: &Bh, packet: &Packet<'_>) {
+        let members = self.groups.members(bh, packet.origin.dest);
+        let header = &packet.header;
+        match members
+            .filter(|_| header.service == Service::Ud && header.dest == QpNumber::MULTICAST)
+        {
+            Some(members) => {
+                for qp in members.iter().flatten() {
+                    self.deliver(bh, *qp, packet);
+                }
+            }
+            None => self.counters.inc(Counter::DroppedPackets),
+        }
+    }
+}
+
+impl Receiver for Port {
+    fn receive(&self, bh: &Bh, packet: &Packet<'_>) {
+        match packet.origin.dest.is_multicast() {
+            true => self.deliver_to_group(bh, packet),
+            false => self.deliver(bh, packet.header.dest, packet),
+        }
+    }
+}
+
+/// A process's address handle.
+pub(crate) struct Handle {
+    port: Arc<Port>,
+    number: u32,
+}
+
+impl Handle {
+    pub(crate) fn new(port: &Arc<Port>, pd: PdId, address: &Address) -> Result<Self> {
+        let entry = Entry::new((pd, port.destination(address, true)), GFP_KERNEL_ACCOUNT)?;
+        // To the provider, zero means that it should put a whole address in each request.
+        let place = port.handles.reserve(1..=QpNumber::MULTICAST.0)?;
+        let (port, number) = (port.clone(), place.number());
+        place.fill(entry);
+        Ok(Self { port, number })
+    }
+
+    pub(crate) fn number(&self) -> u32 {
+        self.number
+    }
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        self.port.handles.remove(self.number);
+    }
+}

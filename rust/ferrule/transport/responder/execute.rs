@@ -1,0 +1,539 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Carrying out a peer's requests, whichever path they came by (IBA 9.7.4, 9.9.3).
+//!
+//! Methods take the responder's own [`Cx`], and a waiter: the queue pair that a page fault is to
+//! wake, with its gate. That is the responder for a packet, and the requester on the local path.
+
+use crate::{
+    device::{counters::Counter, limits::MAX_MESSAGE},
+    ids::{Iova, Key},
+    memory::{Accessor, Need, Range},
+    queue::{Flaw, Receive},
+    transport::{
+        buffer::{Buffer, End, Gate, Source, Stop},
+        journal::{Cause, Effect},
+        Cx,
+    },
+    wire::{Deth, Extra, Nak, Op, Origin, Psn, Reth},
+};
+use kernel::sync::{atomic::Relaxed, barrier::smp_mb};
+use rdma::verbs::{
+    self, AccessFlag, CompletionKind, Datagram, Event, Mtu, QpKind, QpSettings, Sge, Status,
+};
+
+/// The bytes of network header that precede a datagram in its buffer.
+const GRH: u32 = 40;
+
+pub(super) type Waiter<'a, 'g> = (Cx<'a>, &'g mut Gate);
+
+/// Why a request is refused.
+pub(in crate::transport) struct Reject {
+    pub(in crate::transport) nak: Nak,
+    /// What the receive request that it was using completes with, if that is at fault.
+    pub(super) status: Option<Status>,
+    pub(super) cause: Cause,
+}
+
+/// Why a request did not get done.
+pub(in crate::transport) enum Halt {
+    /// The responder's memory is being faulted in.
+    Parked,
+    /// No receive is posted.
+    NotReady,
+    Reject(Reject),
+    /// On the local path, the requester's own memory stopped it.
+    Sender(Stop),
+}
+
+impl Halt {
+    fn reject(nak: Nak, status: Option<Status>, cause: Cause) -> Self {
+        Self::Reject(Reject { nak, status, cause })
+    }
+
+    pub(super) fn invalid(why: &'static str) -> Self {
+        Self::reject(Nak::InvalidRequest, None, Cause::Rule(why))
+    }
+
+    /// What a stop in the memory that a remote key names comes to.
+    pub(in crate::transport) fn at_region(stop: Stop) -> Self {
+        match stop {
+            Stop::Parked => Self::Parked,
+            Stop::Failed(cause) => Self::reject(Nak::RemoteAccess, None, cause),
+        }
+    }
+
+    fn at_receive(stop: Stop) -> Self {
+        match stop {
+            Stop::Parked => Self::Parked,
+            Stop::Failed(cause) => {
+                Self::reject(Nak::RemoteOperation, Some(Status::LocalProtection), cause)
+            }
+        }
+    }
+}
+
+/// A part of a SEND or WRITE: a packet, or on the local path any run of bytes.
+pub(in crate::transport) struct Piece<'a> {
+    pub(in crate::transport) op: Op,
+    pub(in crate::transport) solicited: bool,
+    pub(in crate::transport) source: Source<'a>,
+    /// The offset and length of the piece in `source`.
+    pub(in crate::transport) part: (u32, u32),
+    /// On the local path, the length of the message. There a piece may be done in part.
+    pub(in crate::transport) whole: Option<u32>,
+}
+
+/// A SEND or WRITE that has begun.
+#[derive(Clone, Copy)]
+struct Message {
+    /// The memory that a WRITE names.
+    region: Option<Sge>,
+    placed: u32,
+}
+
+pub(in crate::transport) struct Executor {
+    pub(super) settings: QpSettings,
+    pub(super) expected: Psn,
+    /// How many messages have completed.
+    pub(super) msn: u32,
+    message: Option<Message>,
+    /// Valid while `has_receive`. An unreliable service reuses it after a broken message.
+    receive: Receive,
+    has_receive: bool,
+}
+
+fn region(iova: Iova, key: Key, len: u32) -> Sge {
+    let (addr, key) = (iova.0, key.0);
+    Sge { addr, len, key }
+}
+
+/// The memory that a peer names with a key.
+fn remote<'a>(cx: Cx<'a>, region: &'a Sge, need: Need) -> Buffer<'a> {
+    Buffer {
+        who: &cx.qp.who,
+        sges: core::slice::from_ref(region),
+        need,
+        wanted: region.len,
+    }
+}
+
+impl Executor {
+    pub(super) fn new() -> Self {
+        Self {
+            settings: QpSettings::default(),
+            expected: Psn::default(),
+            msn: 0,
+            message: None,
+            receive: Receive::empty(),
+            has_receive: false,
+        }
+    }
+
+    pub(in crate::transport) fn rnr_code(&self) -> u8 {
+        self.settings.min_rnr_timer
+    }
+
+    pub(in crate::transport) fn skip_to(&mut self, psn: Psn) {
+        self.expected = psn;
+    }
+
+    pub(in crate::transport) fn count_message(&mut self) {
+        self.msn = self.msn.wrapping_add(1);
+    }
+
+    pub(super) fn in_message(&self) -> bool {
+        self.message.is_some()
+    }
+
+    /// Finds on the local path what packets of the wrong size would show on the wire.
+    #[inline]
+    pub(in crate::transport) fn check_mtu(&self, peer: Mtu, len: u32) -> Result<(), Halt> {
+        match peer == self.settings.mtu || len <= peer.min(self.settings.mtu).bytes() {
+            true => Ok(()),
+            false => Err(Halt::invalid("the two sides have different path MTUs")),
+        }
+    }
+
+    #[inline]
+    fn allow(&self, right: AccessFlag, why: &'static str) -> Result<(), Halt> {
+        match self.settings.access.contains(right) {
+            true => Ok(()),
+            false => Err(Halt::invalid(why)),
+        }
+    }
+
+    /// Makes sure that a receive request is at hand.
+    #[inline]
+    fn take_receive(&mut self, cx: Cx<'_>) -> Result<(), Halt> {
+        if !self.has_receive {
+            let max = cx.port().memory.max_sge_len();
+            let taken = cx.qp.receives.take(cx.bh, max, &mut self.receive);
+            taken.ok_or(Halt::NotReady)?;
+            self.has_receive = true;
+        }
+        Ok(())
+    }
+
+    /// Checks that the receive at hand can take `wanted` bytes, of which `placed` are there.
+    #[inline]
+    fn receive_buffer<'a>(
+        &'a self,
+        (cx, who): (Cx<'_>, &'a Accessor),
+        placed: u32,
+        wanted: u64,
+    ) -> Result<Buffer<'a>, Halt> {
+        let room = self.receive.room.map_err(|Flaw(status, why)| {
+            Halt::reject(Nak::RemoteOperation, Some(status), Cause::Rule(why))
+        })?;
+        let room = room.min(MAX_MESSAGE.into());
+        if wanted > room {
+            let (status, cause) = (Some(Status::LocalLength), Cause::TooLong(wanted, room));
+            return Err(Halt::reject(Nak::InvalidRequest, status, cause));
+        }
+        let buffer = Buffer {
+            who,
+            sges: self.receive.sges(),
+            need: Need::LocalWrite,
+            wanted: wanted as u32,
+        };
+        // A hold checks all of the SGE that it starts in, but not the others.
+        if buffer.sges.len() > 1 {
+            let checked = buffer.check(cx, placed);
+            checked.map_err(|cause| Halt::at_receive(Stop::Failed(cause)))?;
+        }
+        Ok(buffer)
+    }
+
+    /// Stores a piece of a message, counts its bytes in `done`, and ends the message with its last.
+    #[inline]
+    pub(in crate::transport) fn place(
+        &mut self,
+        cx: Cx<'_>,
+        (waiter, gate): Waiter<'_, '_>,
+        piece: &Piece<'_>,
+        done: &mut u32,
+    ) -> Result<(), Halt> {
+        let (position, extra, write) = match piece.op {
+            Op::Send { position, extra } => (position, extra, None),
+            Op::Write {
+                position,
+                reth,
+                extra,
+            } => (position, extra, Some(reth)),
+            _ => return Err(Halt::invalid("the opcode is not a request's")),
+        };
+        let mut message = self.open(cx, position.is_first(), write)?;
+        let last = position.is_last();
+        let end = u64::from(message.placed) + u64::from(piece.part.1);
+        if message.region.is_none() || last && extra != Extra::None {
+            self.take_receive(cx)?;
+        }
+
+        let who = receiver(cx);
+        let (target, at_target): (_, fn(Stop) -> Halt) = match &message.region {
+            Some(region) if end > region.len.into() || last && end != region.len.into() => {
+                return Err(Halt::invalid(
+                    "a WRITE's length is not what its header said",
+                ))
+            }
+            Some(region) => (remote(cx, region, Need::RemoteWrite), Halt::at_region),
+            None => {
+                let wanted = piece.whole.map_or(end, |whole| end.max(whole.into()));
+                let buffer = self.receive_buffer((cx, &who), message.placed, wanted)?;
+                (buffer, Halt::at_receive)
+            }
+        };
+        let copied = (piece.source).copy(waiter, gate, piece.part, (&target, message.placed), done);
+        message.placed = message.placed.saturating_add(*done);
+        if copied.is_ok() || piece.whole.is_some() && *done != 0 {
+            self.message = Some(message);
+        }
+        copied.map_err(|end| match end {
+            End::Source(stop) => Halt::Sender(stop),
+            End::Target(stop) => at_target(stop),
+        })?;
+        match last {
+            true => self.close(cx, &message, extra, piece.solicited),
+            false => Ok(()),
+        }
+    }
+
+    /// The message that a piece begins or continues. `write` has the header of a WRITE's piece.
+    #[inline]
+    fn open(&self, cx: Cx<'_>, first: bool, write: Option<Option<Reth>>) -> Result<Message, Halt> {
+        match (first, self.message) {
+            (false, Some(message)) if message.region.is_some() == write.is_some() => Ok(message),
+            // An unreliable service may have lost the end of the previous message.
+            (true, previous) if previous.is_none() || cx.qp.kind != QpKind::Rc => {
+                let reth = write.flatten();
+                if let Some(reth) = reth {
+                    let why = "the queue pair's access flags allow no remote WRITE";
+                    self.allow(AccessFlag::RemoteWrite, why)?;
+                    check_length(reth)?;
+                }
+                let region = reth.map(|reth| region(reth.iova, reth.key, reth.len));
+                Ok(Message { region, placed: 0 })
+            }
+            _ => Err(Halt::invalid("the opcodes are out of sequence")),
+        }
+    }
+
+    #[inline]
+    fn close(
+        &mut self,
+        cx: Cx<'_>,
+        message: &Message,
+        extra: Extra,
+        solicited: bool,
+    ) -> Result<(), Halt> {
+        if let Extra::Invalidate(key) = extra {
+            let invalidated = cx.port().memory.invalidate(cx.bh, &cx.qp.who, key, true);
+            invalidated.map_err(|refusal| {
+                let status = Some(Status::RemoteInvalidRequest);
+                Halt::reject(Nak::RemoteAccess, status, Cause::Refused(refusal))
+            })?;
+        }
+        self.message = None;
+        self.count_message();
+        let kind = match (message.region, extra) {
+            (None, _) => CompletionKind::Receive,
+            (Some(_), Extra::None) => return Ok(()),
+            (Some(_), _) => CompletionKind::ReceiveWrite,
+        };
+        self.complete(cx, (kind, message.placed), (extra, solicited), None)
+    }
+
+    /// Completes the receive at hand with success.
+    #[inline]
+    fn complete(
+        &mut self,
+        cx: Cx<'_>,
+        (kind, len): (CompletionKind, u32),
+        (extra, solicited): (Extra, bool),
+        datagram: Option<Datagram>,
+    ) -> Result<(), Halt> {
+        let mut completion = cx.completion(self.receive.id, kind, Status::Success, len);
+        completion.datagram = datagram;
+        completion.extra = match extra {
+            Extra::None => verbs::Extra::None,
+            Extra::Immediate(data) => verbs::Extra::Immediate(data),
+            Extra::Invalidate(key) => verbs::Extra::Invalidated(key.0),
+        };
+        self.has_receive = false;
+        cx.port().counters.inc(Counter::Receives);
+        match cx.complete(&cx.qp.recv_cq, &completion, solicited) {
+            true => Ok(()),
+            false => {
+                let cause = Cause::Rule("its completion was lost");
+                Err(Halt::reject(Nak::RemoteOperation, None, cause))
+            }
+        }
+    }
+
+    /// Delivers a datagram of `len` bytes. A fault in its source wakes `sender`, if there is one.
+    pub(super) fn datagram(
+        &mut self,
+        (cx, gate): Waiter<'_, '_>,
+        (deth, extra, solicited): (Deth, Extra, bool),
+        origin: &Origin,
+        (source, len): (Source<'_>, u32),
+        sender: Option<Waiter<'_, '_>>,
+    ) -> Result<(), Halt> {
+        if deth.qkey != self.settings.qkey {
+            cx.port().qkey_violations.add(1, Relaxed);
+            return Err(Halt::invalid("its Q_Key is not the queue pair's"));
+        }
+        self.take_receive(cx)?;
+        let (who, total) = (receiver(cx), u64::from(len) + u64::from(GRH));
+        let target = self.receive_buffer((cx, &who), 0, total)?;
+        (target.write(cx, gate, 0, &origin.grh)).map_err(Halt::at_receive)?;
+        let copied = match sender {
+            Some(sender) => source.copy_between(sender, (0, len), (cx, gate), (&target, GRH)),
+            None => source.copy(cx, gate, (0, len), (&target, GRH), &mut 0),
+        };
+        copied.map_err(|end| match end {
+            End::Source(stop) => Halt::Sender(stop),
+            End::Target(stop) => Halt::at_receive(stop),
+        })?;
+        let from = Datagram {
+            source: deth.source.0,
+            ipv6: origin.source.is_ipv6(),
+            vlan: origin.vlan,
+        };
+        let what = (CompletionKind::Receive, target.wanted);
+        self.complete(cx, what, (extra, solicited), Some(from))
+    }
+
+    fn admit_response(&self, right: AccessFlag, why: &'static str) -> Result<(), Halt> {
+        self.allow(right, why)?;
+        match self.settings.max_dest_rd_atomic {
+            0 => Err(Halt::invalid("max_dest_rd_atomic is zero")),
+            _ => Ok(()),
+        }
+    }
+
+    /// Checks a READ as far as the queue pair is concerned. Its key is checked as it is read.
+    #[inline]
+    pub(in crate::transport) fn admit_read(&self, reth: Reth) -> Result<Sge, Halt> {
+        let why = "the queue pair's access flags allow no remote READ";
+        self.admit_response(AccessFlag::RemoteRead, why)?;
+        check_length(reth)?;
+        Ok(region(reth.iova, reth.key, reth.len))
+    }
+
+    /// The memory of an admitted READ.
+    #[inline]
+    pub(in crate::transport) fn readable<'a>(cx: Cx<'a>, region: &'a Sge) -> Buffer<'a> {
+        remote(cx, region, Need::RemoteRead)
+    }
+
+    /// Carries out an atomic or a FLUSH, and returns the word that an atomic found.
+    pub(in crate::transport) fn operate(
+        &mut self,
+        cx: Cx<'_>,
+        (waiter, gate): Waiter<'_, '_>,
+        op: &Op,
+        payload: &[u8],
+    ) -> Result<u64, Halt> {
+        const MISALIGNED: &str = "an atomic's address is not a multiple of 8";
+        let mut on_word = |iova: Iova, key, need, f: &dyn Fn(rdma::Span<'_>) -> Option<u64>| {
+            let word = region(iova, key, 8);
+            (iova.0 % 8 == 0)
+                .then_some(())
+                .ok_or(Halt::invalid(MISALIGNED))?;
+            let hold = remote(cx, &word, need).hold(waiter, gate, 0, 8);
+            let hold = hold.map_err(Halt::at_region)?;
+            hold.span(0).and_then(f).ok_or(Halt::invalid(MISALIGNED))
+        };
+        let no_atomics = "the queue pair's access flags allow no remote atomic";
+        let original = match (*op, <[u8; 8]>::try_from(payload)) {
+            (Op::AtomicWrite(Reth { iova, key, len: 8 }), Ok(bytes)) => {
+                let why = "the queue pair's access flags allow no remote WRITE";
+                self.allow(AccessFlag::RemoteWrite, why)?;
+                let store =
+                    |span: rdma::Span<'_>| span.store(u64::from_ne_bytes(bytes)).map(|()| 0);
+                on_word(iova, key, Need::RemoteWrite, &store)?
+            }
+            _ if !payload.is_empty() => {
+                return Err(Halt::invalid("its payload has a wrong length"))
+            }
+            (Op::FetchAdd { iova, key, add }, _) => {
+                self.admit_response(AccessFlag::RemoteAtomic, no_atomics)?;
+                on_word(iova, key, Need::RemoteAtomic, &|span| span.fetch_add(add))?
+            }
+            (
+                Op::CompareSwap {
+                    iova,
+                    key,
+                    compare,
+                    swap,
+                },
+                _,
+            ) => {
+                self.admit_response(AccessFlag::RemoteAtomic, no_atomics)?;
+                let exchange = |span: rdma::Span<'_>| span.compare_swap(compare, swap);
+                on_word(iova, key, Need::RemoteAtomic, &exchange)?
+            }
+            (
+                Op::Flush {
+                    reth,
+                    placement,
+                    whole_region,
+                },
+                _,
+            ) => self.flush(cx, reth, placement, whole_region).map(|()| 0)?,
+            _ => return Err(Halt::invalid("its payload has a wrong length")),
+        };
+        self.count_message();
+        Ok(original)
+    }
+
+    /// Earlier writes were made by a CPU, so a barrier is all that global visibility takes.
+    fn flush(&self, cx: Cx<'_>, reth: Reth, placement: u8, whole_region: bool) -> Result<(), Halt> {
+        if !matches!(placement, 1..=3) {
+            return Err(Halt::invalid("a FLUSH names no known placement type"));
+        }
+        let (key, iova, len) = (reth.key, reth.iova, if whole_region { 0 } else { reth.len });
+        for (bit, right, need) in [
+            (1, AccessFlag::FlushGlobal, Need::FlushGlobal),
+            (2, AccessFlag::FlushPersistent, Need::FlushPersistent),
+        ] {
+            if placement & bit != 0 {
+                self.allow(right, "the queue pair's access flags allow no such FLUSH")?;
+                let range = Range { key, iova, len };
+                let checked = cx.port().memory.check(cx.bh, &cx.qp.who, range, need);
+                checked
+                    .map_err(|why| Halt::reject(Nak::RemoteAccess, None, Cause::Refused(why)))?;
+            }
+        }
+        smp_mb();
+        Ok(())
+    }
+
+    /// Gives up on an unreliable service's message.
+    pub(in crate::transport) fn drop_message(&mut self, cx: Cx<'_>) {
+        self.message = None;
+        cx.port().counters.inc(Counter::DroppedPackets);
+    }
+
+    /// Does what a refusal means on this side. The caller tells the requester.
+    #[cold]
+    pub(in crate::transport) fn reject(&mut self, cx: Cx<'_>, reject: &Reject) {
+        let reliable = cx.qp.kind == QpKind::Rc;
+        // The management layer would lose a buffer for good over a datagram that is too long.
+        let too_long = matches!(reject.cause, Cause::TooLong(..));
+        let status = reject
+            .status
+            .filter(|_| !too_long || cx.qp.kind != QpKind::Gsi);
+        // Nothing that a peer sends may stop an unreliable service; a bad receive request does.
+        let is_new = (reliable || status.is_some() && !too_long) && cx.enter_error();
+        match status {
+            Some(status) => {
+                cx.note(Effect::Receive(self.receive.id, status), reject.cause);
+                self.end_receive(cx, status);
+            }
+            None if reliable => cx.note(Effect::Rejected, reject.cause),
+            None => cx.note(Effect::Dropped, reject.cause),
+        }
+        if is_new && status.is_none() {
+            cx.qp.upcall.raise(match reject.nak {
+                Nak::RemoteAccess => Event::QpAccessError,
+                Nak::InvalidRequest => Event::QpRequestError,
+                _ => Event::QpFatal,
+            });
+        }
+        if !reliable {
+            self.drop_message(cx);
+        }
+    }
+
+    fn end_receive(&mut self, cx: Cx<'_>, status: Status) {
+        (self.has_receive, self.message) = (false, None);
+        let completion = cx.completion(self.receive.id, CompletionKind::Receive, status, 0);
+        cx.complete(&cx.qp.recv_cq, &completion, false);
+    }
+
+    /// Completes the oldest receive as flushed, if there is one. A shared queue's stay where they are.
+    pub(super) fn flush_one(&mut self, cx: Cx<'_>) -> Option<()> {
+        if !self.has_receive && (cx.qp.shares_receives || self.take_receive(cx).is_err()) {
+            return None;
+        }
+        self.end_receive(cx, Status::Flushed);
+        Some(())
+    }
+}
+
+/// Who writes to a receive request's buffer: its keys belong to its queue's domain.
+#[inline]
+fn receiver(cx: Cx<'_>) -> Accessor {
+    let pd = cx.qp.receives.pd;
+    Accessor { pd, ..cx.qp.who }
+}
+
+fn check_length(reth: Reth) -> Result<(), Halt> {
+    match reth.len <= MAX_MESSAGE {
+        true => Ok(()),
+        false => Err(Halt::invalid("it is longer than 2 GiB")),
+    }
+}
