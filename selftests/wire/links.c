@@ -47,7 +47,7 @@ static struct ibv_port_attr port_of(struct device *device)
 	return port;
 }
 
-static void vlan(void)
+static void tagged_traffic(void)
 {
 	open_both();
 	for (enum side side = LEFT; side < SIDES; side++)
@@ -289,8 +289,8 @@ static void run(void (*test)(void), const char *peer, const char *name)
 
 int main(void)
 {
-	run(vlan, "rxe", "a VLAN, with rxe");
-	run(vlan, "ferrule", "a VLAN, between two links");
+	run(tagged_traffic, "rxe", "a VLAN, with rxe");
+	run(tagged_traffic, "ferrule", "a VLAN, between two links");
 	run(link_local, "rxe", "link-local addresses");
 	run(address_change, "rxe", "an address comes and goes");
 	run(route_change, "ferrule", "a cached route follows the routing rules");

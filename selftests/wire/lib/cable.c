@@ -48,8 +48,8 @@ static void side_create(enum side side, const char *kind)
 void cable_create(const char *left_kind, const char *right_kind)
 {
 	shell("ip -batch - <<END\nnetns add left\nnetns add right\n"
-	      "link add left address %s mtu 9000 netns left type veth "
-	      "peer name right address %s mtu 9000 netns right\nEND",
+	      "link add left address %s mtu 9000 netns left type veth peer name right address %s mtu 9000 netns right\n"
+	      "END",
 	      side_macs[LEFT], side_macs[RIGHT]);
 	side_create(LEFT, left_kind);
 	side_create(RIGHT, right_kind);
