@@ -30,6 +30,12 @@ $pingpong 192.0.2.1
 wait $!
 if grep "invalid data" /tmp/server; then exit 1; fi
 """
+# Without the drivers that a guest has no use for, depmod is much quicker.
+_INSTALL_KERNEL = """
+kernel='/usr/lib/modules/*/kernel'
+dpkg --force-unsafe-io --path-exclude="$kernel/sound/*" --path-exclude="$kernel/drivers/*" \\
+    --path-include="$kernel/drivers/infiniband/*" --path-include="$kernel/drivers/net/veth*" -i "$@"
+"""
 _INITRD_MODULES = ("9pnet_virtio", "9p", "overlay")
 _INITRD_SCRIPT = """#!/busybox sh
 for module in /*.ko; do /busybox insmod "$module"; done
@@ -124,7 +130,7 @@ def _dkms() -> None:
     """The package builds through DKMS for Debian's own kernel, works there, and goes cleanly."""
     deb, _ = build()
     with _system() as system:
-        _inside(system, "installing a kernel", 'dpkg -i "$@"', *_debian_packages().glob("*.deb"))
+        _inside(system, "installing a kernel", _INSTALL_KERNEL, *_debian_packages().glob("*.deb"))
         script = 'dpkg -i "$1" || { cat /var/lib/dkms/ferrule/*/build/make.log; exit 1; }'
         _inside(system, "installing the package", script, deb)
         with _with_traffic(_bootable(system), system, "dkms") as bed:
