@@ -15,7 +15,7 @@ pub(crate) const MAX_INLINE: u32 = 512;
 /// Work requests in one queue.
 pub(crate) const MAX_WR: u32 = (1 << 15) - 1;
 /// Entries in one completion queue.
-pub(crate) const MAX_CQE: u32 = (1 << 18) - 1;
+pub(crate) const MAX_CQE: u32 = (1 << 20) - 1;
 /// READ and atomic requests in flight on one queue pair, in each direction.
 pub(crate) const MAX_RD_ATOMIC: u8 = 128;
 /// Queue pairs, besides QP1.

@@ -15,6 +15,9 @@ use rdma::{
     verbs::{Arm, Completion, Event, QpHandle, Status, Upcall, User},
 };
 
+/// The most completions that a resize carries over, which it does with interrupts off.
+const MAX_MOVED: u32 = 1 << 16;
+
 enum Entries {
     User(Producer),
     Kernel(Fifo<Completion>),
@@ -77,8 +80,8 @@ impl Cq {
         let mut ring = user_ring(entries, user)?;
         let capacity = ring.capacity();
         match &mut self.state.lock().entries {
-            Entries::User(producer) if producer.len() <= entries => producer.move_to(&mut ring)?,
-            _ => return Err(EINVAL),
+            Entries::User(producer) => producer.move_to(&mut ring, entries.min(MAX_MOVED))?,
+            Entries::Kernel(_) => return Err(EINVAL),
         }
         Ok(capacity)
     }

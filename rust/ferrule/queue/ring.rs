@@ -107,9 +107,10 @@ impl Producer {
         Ok(())
     }
 
-    /// Moves the entries to `ring` and leaves the old ring in its place, to be freed without locks.
-    pub(super) fn move_to(&mut self, ring: &mut Ring) -> Result {
-        let count = self.len();
+    /// Moves the entries, if there are `max` at most, to `ring`. The old ring is left in its place,
+    /// to be freed without locks.
+    pub(super) fn move_to(&mut self, ring: &mut Ring, max: u32) -> Result {
+        let count = Some(self.len()).filter(|count| *count <= max).ok_or(EINVAL)?;
         ring.adopt(&self.ring, self.index.wrapping_sub(count), count)?;
         core::mem::swap(&mut self.ring, ring);
         self.index = count;

@@ -128,8 +128,9 @@ impl Completion {
         let (extra, flags) = self.extra_and_flags(1 << 3);
         let [id0, id1]: [u32; 2] = zerocopy::transmute!(self.id);
         let source = self.datagram.map_or(0, |datagram| datagram.source);
-        // Service level, path bits, port and a reserved byte.
-        let port = u32::from_ne_bytes([0, 0, super::device::PORT as u8, 0]);
+        // RoCE has no service level. mlx5 puts the IP version in its place, and UCX relies on that.
+        let version = self.datagram.map_or(0, |from| if from.ipv6 { 1 } else { 2 });
+        let port = u32::from_ne_bytes([version, 0, super::device::PORT as u8, 0]);
         let (status, kind) = (self.status as u32, self.kind as u32);
         let (len, qp) = (self.len, self.qp_number);
         [
