@@ -6,7 +6,7 @@
 //!
 //! C header: [`include/linux/moduleparam.h`](srctree/include/linux/moduleparam.h)
 
-use core::ptr::{from_ref, null};
+use core::ptr::{from_ref, null_mut};
 use kernel::{bindings as c, prelude::*, types::Opaque};
 
 /// An unsigned number.
@@ -45,7 +45,7 @@ unsafe impl Sync for Text {}
 impl Text {
     #[doc(hidden)]
     pub const fn new(default: &'static CStr) -> Self {
-        Self(Opaque::new(default.as_ptr().cast()))
+        Self(Opaque::new(kernel::str::as_char_ptr_in_const_context(default)))
     }
 
     #[doc(hidden)]
@@ -76,7 +76,7 @@ impl Descriptor {
             mod_: if cfg!(MODULE) {
                 &raw mut c::__this_module
             } else {
-                null::<c::module>().cast_mut()
+                null_mut()
             },
             ops,
             perm: 0o444,

@@ -110,7 +110,9 @@ impl Producer {
     /// Moves the entries, if there are `max` at most, to `ring`. The old ring is left in its place,
     /// to be freed without locks.
     pub(super) fn move_to(&mut self, ring: &mut Ring, max: u32) -> Result {
-        let count = Some(self.len()).filter(|count| *count <= max).ok_or(EINVAL)?;
+        let count = Some(self.len())
+            .filter(|count| *count <= max)
+            .ok_or(EINVAL)?;
         ring.adopt(&self.ring, self.index.wrapping_sub(count), count)?;
         core::mem::swap(&mut self.ring, ring);
         self.index = count;

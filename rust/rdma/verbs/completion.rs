@@ -129,7 +129,9 @@ impl Completion {
         let [id0, id1]: [u32; 2] = zerocopy::transmute!(self.id);
         let source = self.datagram.map_or(0, |datagram| datagram.source);
         // RoCE has no service level. mlx5 puts the IP version in its place, and UCX relies on that.
-        let version = self.datagram.map_or(0, |from| if from.ipv6 { 1 } else { 2 });
+        let version = self
+            .datagram
+            .map_or(0, |from| if from.ipv6 { 1 } else { 2 });
         let port = u32::from_ne_bytes([version, 0, super::device::PORT as u8, 0]);
         let (status, kind) = (self.status as u32, self.kind as u32);
         let (len, qp) = (self.len, self.qp_number);

@@ -2,7 +2,7 @@
 
 //! An RDMA device: its port, its counters, its contexts and its protection domains.
 
-use super::{link, user, DeviceAttributes, Identity, Mtu, Object, PortAttributes, Traffic};
+use super::{registry, user, DeviceAttributes, Identity, Mtu, Object, PortAttributes, Traffic};
 use crate::mem::unsupported;
 use crate::{net::NetDevice, work::WorkQueue};
 use bindings::{ib_device, ib_pd, ib_udata};
@@ -197,7 +197,7 @@ impl<T: Provider> Device<T> {
         // SAFETY: A device exists, so its link type does, and it keeps the names for longer. The
         // values are cheap to read, so the core need not cache them.
         unsafe {
-            let names = link::counter_names();
+            let names = registry::counter_names();
             bindings::rdma_alloc_hw_stats_struct(names.as_ptr(), names.len() as c_int, 0)
         }
     }

@@ -2,30 +2,29 @@
 
 //! The requester: takes send requests in order, starts them, and completes them in order.
 //!
-//! This file is what both paths share. `transmit` makes packets and `response` takes the answers;
-//! `local` does both in one step, for a peer on the same device.
+//! This file, `start` and `complete` are what both paths share. `transmit` makes packets and
+//! `response` takes the answers; `local` does both in one step, for a peer on the same device.
 
+mod complete;
 mod local;
 mod response;
+mod start;
 mod timer;
 mod transmit;
 mod window;
 
 use super::{
     buffer::{Buffer, Gate, Source},
-    journal::{Cause, Effect},
     Budget, Cx, Turn,
 };
 use crate::{
-    device::counters::Counter,
     ids::QpNumber,
-    inject::FAIL_QP,
     memory::Need,
-    queue::{Action, Destination, Flaw, Payload, Request, SendQueue},
+    queue::{Destination, Payload, Request, SendQueue},
     wire::{Psn, Route},
 };
 use kernel::cpu::CpuId;
-use rdma::verbs::{Event, QpKind, QpSettings, QpState, Status};
+use rdma::verbs::{QpKind, QpSettings, QpState};
 use timer::Timer;
 use window::Window;
 
@@ -278,134 +277,5 @@ impl Requester {
             }
         }
         self.report_drained(cx);
-    }
-
-    /// Returns the request that is being sent, after starting it if it is new.
-    #[inline]
-    fn start(&mut self, cx: Cx<'_>) -> Result<Request, Blocked> {
-        let request = self.queue.get(self.next).filter(|r| r.failed.is_none());
-        let mut request = *request.ok_or(Blocked)?;
-        if request.started {
-            return Ok(request);
-        }
-        let wants_response = request.action.wants_response();
-        if request.fence && self.responses_due != 0
-            || wants_response && self.responses_due >= self.settings.max_rd_atomic.max(1)
-        {
-            return Err(Blocked);
-        }
-        let packets = self.admit(cx, &request)?;
-        (request.first, request.end) = self.window.assign(packets);
-        self.responses_due += u8::from(wants_response);
-        let kept = self.queue.get_mut(self.next).ok_or(Blocked)?;
-        (kept.first, kept.end, kept.started) = (request.first, request.end, true);
-        Ok(request)
-    }
-
-    /// Checks a new request and says how many sequence numbers it takes. One that takes none
-    /// changes a key of this side, and is carried out here.
-    #[inline]
-    fn admit(&mut self, cx: Cx<'_>, request: &Request) -> Result<u32, Blocked> {
-        let (keys, who) = (&cx.port().memory, &cx.qp.who);
-        let refused = |status| move |refusal| (status, Cause::Refused(refusal));
-        let result = match request.action {
-            Action::Invalid(Flaw(status, why)) => Err((status, Cause::Rule(why))),
-            _ if FAIL_QP.strikes() => Err((Status::General, Cause::Rule("a failure was injected"))),
-            // An earlier request may need the key for a retransmission or a response.
-            Action::Invalidate(key) if self.queue.uses(key) => return Err(Blocked),
-            Action::Invalidate(key) => (keys.invalidate(cx.bh, who, key, false).map(|()| 0))
-                .map_err(refused(Status::LocalOperation)),
-            Action::Register(register) => (keys.fast_register(cx.bh, who, register).map(|()| 0))
-                .map_err(refused(Status::LocalOperation)),
-            Action::Bind(bind) => {
-                (keys.bind(cx.bh, who, bind).map(|()| 0)).map_err(refused(Status::WindowBind))
-            }
-            action if action.fills_buffer() && self.settings.max_rd_atomic == 0 => Err((
-                Status::LocalOperation,
-                Cause::Rule("max_rd_atomic is zero, which allows no READ or atomic"),
-            )),
-            action => {
-                let packets = match action {
-                    Action::Send(_) | Action::Write(..) | Action::Read(_) => {
-                        request.len.div_ceil(self.settings.mtu.bytes()).max(1)
-                    }
-                    _ => 1,
-                };
-                match memory(cx, &self.queue, self.next, request) {
-                    Source::Memory(buffer) => buffer.check(cx, 0),
-                    Source::Bytes(_) => Ok(()),
-                }
-                .map(|()| packets)
-                .map_err(|cause| (Status::LocalProtection, cause))
-            }
-        };
-        result.map_err(|(status, cause)| self.fail(cx, self.next, status, cause))
-    }
-
-    /// Marks the request at `position` to complete with `status` when its time comes.
-    #[cold]
-    fn fail(&mut self, cx: Cx<'_>, position: u32, status: Status, cause: Cause) -> Blocked {
-        if let Some(request) = self.queue.get_mut(position) {
-            request.failed = Some(status);
-            cx.note(Effect::Send(request.id, status), cause);
-        }
-        Blocked
-    }
-
-    /// Completes the oldest requests that have ended. Says whether the send queue still works.
-    #[inline]
-    fn retire(&mut self, cx: Cx<'_>) -> bool {
-        while let Some(request) = self.queue.front() {
-            let status = match request.failed {
-                Some(status) => status,
-                None if request.started && request.end <= self.window.unacked() => Status::Success,
-                None => break,
-            };
-            let completion = cx.completion(request.id, request.action.kind(), status, request.len);
-            let visible = request.signaled || status != Status::Success;
-            if request.started && request.action.wants_response() {
-                self.responses_due = self.responses_due.saturating_sub(1);
-            } else if matches!(request.action, Action::Send(_) | Action::Datagram { .. }) {
-                let sent = status == Status::Success;
-                cx.port().counters.add(Counter::Sends, sent.into());
-            }
-            if self.next == self.queue.head() {
-                self.next = self.next.wrapping_add(1);
-            }
-            self.queue.pop();
-            // Whoever sees the completion must find the state that it implies.
-            match (status, cx.qp.kind) {
-                (Status::Success, _) => {}
-                (_, QpKind::Rc) => _ = cx.enter_error(),
-                _ => cx.enter_send_error(),
-            }
-            let kept = !visible || cx.complete(&cx.qp.send_cq, &completion, false);
-            if !kept || status != Status::Success {
-                return false;
-            }
-        }
-        self.report_drained(cx);
-        true
-    }
-
-    #[inline]
-    fn report_drained(&mut self, cx: Cx<'_>) {
-        if self.notify_drained && !self.is_busy() {
-            self.notify_drained = false;
-            cx.qp.upcall.raise(Event::SqDrained);
-        }
-    }
-
-    /// Completes the oldest request as flushed, if there is one.
-    fn flush_one(&mut self, cx: Cx<'_>) -> Option<()> {
-        if !self.is_busy() {
-            let _ = self.queue.fetch(|_| None);
-        }
-        let request = self.queue.pop();
-        self.abandon();
-        let Request { id, action, .. } = request?;
-        let completion = cx.completion(id, action.kind(), Status::Flushed, 0);
-        cx.complete(&cx.qp.send_cq, &completion, false);
-        Some(())
     }
 }

@@ -1,77 +1,32 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Carrying out a peer's requests, whichever path they came by (IBA 9.7.4, 9.9.3).
+//! Placing a peer's messages, whichever path they came by (IBA 9.7.4).
 //!
 //! Methods take the responder's own [`Cx`], and a waiter: the queue pair that a page fault is to
 //! wake, with its gate. That is the responder for a packet, and the requester on the local path.
 
+use super::Halt;
 use crate::{
     device::{counters::Counter, limits::MAX_MESSAGE},
     ids::{Iova, Key},
-    memory::{Accessor, Need, Range},
+    memory::{Accessor, Need},
     queue::{Flaw, Receive},
     transport::{
         buffer::{Buffer, End, Gate, Source, Stop},
-        journal::{Cause, Effect},
+        journal::Cause,
         Cx,
     },
     wire::{Deth, Extra, Nak, Op, Origin, Psn, Reth},
 };
-use kernel::sync::{atomic::Relaxed, barrier::smp_mb};
+use kernel::sync::atomic::Relaxed;
 use rdma::verbs::{
-    self, AccessFlag, CompletionKind, Datagram, Event, Mtu, QpKind, QpSettings, Sge, Status,
+    self, AccessFlag, CompletionKind, Datagram, Mtu, QpKind, QpSettings, Sge, Status,
 };
 
 /// The bytes of network header that precede a datagram in its buffer.
 const GRH: u32 = 40;
 
 pub(super) type Waiter<'a, 'g> = (Cx<'a>, &'g mut Gate);
-
-/// Why a request is refused.
-pub(in crate::transport) struct Reject {
-    pub(in crate::transport) nak: Nak,
-    /// What the receive request that it was using completes with, if that is at fault.
-    pub(super) status: Option<Status>,
-    pub(super) cause: Cause,
-}
-
-/// Why a request did not get done.
-pub(in crate::transport) enum Halt {
-    /// The responder's memory is being faulted in.
-    Parked,
-    /// No receive is posted.
-    NotReady,
-    Reject(Reject),
-    /// On the local path, the requester's own memory stopped it.
-    Sender(Stop),
-}
-
-impl Halt {
-    fn reject(nak: Nak, status: Option<Status>, cause: Cause) -> Self {
-        Self::Reject(Reject { nak, status, cause })
-    }
-
-    pub(super) fn invalid(why: &'static str) -> Self {
-        Self::reject(Nak::InvalidRequest, None, Cause::Rule(why))
-    }
-
-    /// What a stop in the memory that a remote key names comes to.
-    pub(in crate::transport) fn at_region(stop: Stop) -> Self {
-        match stop {
-            Stop::Parked => Self::Parked,
-            Stop::Failed(cause) => Self::reject(Nak::RemoteAccess, None, cause),
-        }
-    }
-
-    fn at_receive(stop: Stop) -> Self {
-        match stop {
-            Stop::Parked => Self::Parked,
-            Stop::Failed(cause) => {
-                Self::reject(Nak::RemoteOperation, Some(Status::LocalProtection), cause)
-            }
-        }
-    }
-}
 
 /// A part of a SEND or WRITE: a packet, or on the local path any run of bytes.
 pub(in crate::transport) struct Piece<'a> {
@@ -86,7 +41,7 @@ pub(in crate::transport) struct Piece<'a> {
 
 /// A SEND or WRITE that has begun.
 #[derive(Clone, Copy)]
-struct Message {
+pub(super) struct Message {
     /// The memory that a WRITE names.
     region: Option<Sge>,
     placed: u32,
@@ -97,19 +52,19 @@ pub(in crate::transport) struct Executor {
     pub(super) expected: Psn,
     /// How many messages have completed.
     pub(super) msn: u32,
-    message: Option<Message>,
+    pub(super) message: Option<Message>,
     /// Valid while `has_receive`. An unreliable service reuses it after a broken message.
-    receive: Receive,
-    has_receive: bool,
+    pub(super) receive: Receive,
+    pub(super) has_receive: bool,
 }
 
-fn region(iova: Iova, key: Key, len: u32) -> Sge {
+pub(super) fn region(iova: Iova, key: Key, len: u32) -> Sge {
     let (addr, key) = (iova.0, key.0);
     Sge { addr, len, key }
 }
 
 /// The memory that a peer names with a key.
-fn remote<'a>(cx: Cx<'a>, region: &'a Sge, need: Need) -> Buffer<'a> {
+pub(super) fn remote<'a>(cx: Cx<'a>, region: &'a Sge, need: Need) -> Buffer<'a> {
     Buffer {
         who: &cx.qp.who,
         sges: core::slice::from_ref(region),
@@ -156,7 +111,7 @@ impl Executor {
     }
 
     #[inline]
-    fn allow(&self, right: AccessFlag, why: &'static str) -> Result<(), Halt> {
+    pub(super) fn allow(&self, right: AccessFlag, why: &'static str) -> Result<(), Halt> {
         match self.settings.access.contains(right) {
             true => Ok(()),
             false => Err(Halt::invalid(why)),
@@ -165,7 +120,7 @@ impl Executor {
 
     /// Makes sure that a receive request is at hand.
     #[inline]
-    fn take_receive(&mut self, cx: Cx<'_>) -> Result<(), Halt> {
+    pub(super) fn take_receive(&mut self, cx: Cx<'_>) -> Result<(), Halt> {
         if !self.has_receive {
             let max = cx.port().memory.max_sge_len();
             let taken = cx.qp.receives.take(cx.bh, max, &mut self.receive);
@@ -364,164 +319,6 @@ impl Executor {
         let what = (CompletionKind::Receive, target.wanted);
         self.complete(cx, what, (extra, solicited), Some(from))
     }
-
-    fn admit_response(&self, right: AccessFlag, why: &'static str) -> Result<(), Halt> {
-        self.allow(right, why)?;
-        match self.settings.max_dest_rd_atomic {
-            0 => Err(Halt::invalid("max_dest_rd_atomic is zero")),
-            _ => Ok(()),
-        }
-    }
-
-    /// Checks a READ as far as the queue pair is concerned. Its key is checked as it is read.
-    #[inline]
-    pub(in crate::transport) fn admit_read(&self, reth: Reth) -> Result<Sge, Halt> {
-        let why = "the queue pair's access flags allow no remote READ";
-        self.admit_response(AccessFlag::RemoteRead, why)?;
-        check_length(reth)?;
-        Ok(region(reth.iova, reth.key, reth.len))
-    }
-
-    /// The memory of an admitted READ.
-    #[inline]
-    pub(in crate::transport) fn readable<'a>(cx: Cx<'a>, region: &'a Sge) -> Buffer<'a> {
-        remote(cx, region, Need::RemoteRead)
-    }
-
-    /// Carries out an atomic or a FLUSH, and returns the word that an atomic found.
-    pub(in crate::transport) fn operate(
-        &mut self,
-        cx: Cx<'_>,
-        (waiter, gate): Waiter<'_, '_>,
-        op: &Op,
-        payload: &[u8],
-    ) -> Result<u64, Halt> {
-        const MISALIGNED: &str = "an atomic's address is not a multiple of 8";
-        let mut on_word = |iova: Iova, key, need, f: &dyn Fn(rdma::Span<'_>) -> Option<u64>| {
-            let word = region(iova, key, 8);
-            (iova.0 % 8 == 0)
-                .then_some(())
-                .ok_or(Halt::invalid(MISALIGNED))?;
-            let hold = remote(cx, &word, need).hold(waiter, gate, 0, 8);
-            let hold = hold.map_err(Halt::at_region)?;
-            hold.span(0).and_then(f).ok_or(Halt::invalid(MISALIGNED))
-        };
-        let no_atomics = "the queue pair's access flags allow no remote atomic";
-        let original = match (*op, <[u8; 8]>::try_from(payload)) {
-            (Op::AtomicWrite(Reth { iova, key, len: 8 }), Ok(bytes)) => {
-                let why = "the queue pair's access flags allow no remote WRITE";
-                self.allow(AccessFlag::RemoteWrite, why)?;
-                let store =
-                    |span: rdma::Span<'_>| span.store(u64::from_ne_bytes(bytes)).map(|()| 0);
-                on_word(iova, key, Need::RemoteWrite, &store)?
-            }
-            _ if !payload.is_empty() => {
-                return Err(Halt::invalid("its payload has a wrong length"))
-            }
-            (Op::FetchAdd { iova, key, add }, _) => {
-                self.admit_response(AccessFlag::RemoteAtomic, no_atomics)?;
-                on_word(iova, key, Need::RemoteAtomic, &|span| span.fetch_add(add))?
-            }
-            (
-                Op::CompareSwap {
-                    iova,
-                    key,
-                    compare,
-                    swap,
-                },
-                _,
-            ) => {
-                self.admit_response(AccessFlag::RemoteAtomic, no_atomics)?;
-                let exchange = |span: rdma::Span<'_>| span.compare_swap(compare, swap);
-                on_word(iova, key, Need::RemoteAtomic, &exchange)?
-            }
-            (
-                Op::Flush {
-                    reth,
-                    placement,
-                    whole_region,
-                },
-                _,
-            ) => self.flush(cx, reth, placement, whole_region).map(|()| 0)?,
-            _ => return Err(Halt::invalid("its payload has a wrong length")),
-        };
-        self.count_message();
-        Ok(original)
-    }
-
-    /// Earlier writes were made by a CPU, so a barrier is all that global visibility takes.
-    fn flush(&self, cx: Cx<'_>, reth: Reth, placement: u8, whole_region: bool) -> Result<(), Halt> {
-        if !matches!(placement, 1..=3) {
-            return Err(Halt::invalid("a FLUSH names no known placement type"));
-        }
-        let (key, iova, len) = (reth.key, reth.iova, if whole_region { 0 } else { reth.len });
-        for (bit, right, need) in [
-            (1, AccessFlag::FlushGlobal, Need::FlushGlobal),
-            (2, AccessFlag::FlushPersistent, Need::FlushPersistent),
-        ] {
-            if placement & bit != 0 {
-                self.allow(right, "the queue pair's access flags allow no such FLUSH")?;
-                let range = Range { key, iova, len };
-                let checked = cx.port().memory.check(cx.bh, &cx.qp.who, range, need);
-                checked
-                    .map_err(|why| Halt::reject(Nak::RemoteAccess, None, Cause::Refused(why)))?;
-            }
-        }
-        smp_mb();
-        Ok(())
-    }
-
-    /// Gives up on an unreliable service's message.
-    pub(in crate::transport) fn drop_message(&mut self, cx: Cx<'_>) {
-        self.message = None;
-        cx.port().counters.inc(Counter::DroppedPackets);
-    }
-
-    /// Does what a refusal means on this side. The caller tells the requester.
-    #[cold]
-    pub(in crate::transport) fn reject(&mut self, cx: Cx<'_>, reject: &Reject) {
-        let reliable = cx.qp.kind == QpKind::Rc;
-        // The management layer would lose a buffer for good over a datagram that is too long.
-        let too_long = matches!(reject.cause, Cause::TooLong(..));
-        let status = reject
-            .status
-            .filter(|_| !too_long || cx.qp.kind != QpKind::Gsi);
-        // Nothing that a peer sends may stop an unreliable service; a bad receive request does.
-        let is_new = (reliable || status.is_some() && !too_long) && cx.enter_error();
-        match status {
-            Some(status) => {
-                cx.note(Effect::Receive(self.receive.id, status), reject.cause);
-                self.end_receive(cx, status);
-            }
-            None if reliable => cx.note(Effect::Rejected, reject.cause),
-            None => cx.note(Effect::Dropped, reject.cause),
-        }
-        if is_new && status.is_none() {
-            cx.qp.upcall.raise(match reject.nak {
-                Nak::RemoteAccess => Event::QpAccessError,
-                Nak::InvalidRequest => Event::QpRequestError,
-                _ => Event::QpFatal,
-            });
-        }
-        if !reliable {
-            self.drop_message(cx);
-        }
-    }
-
-    fn end_receive(&mut self, cx: Cx<'_>, status: Status) {
-        (self.has_receive, self.message) = (false, None);
-        let completion = cx.completion(self.receive.id, CompletionKind::Receive, status, 0);
-        cx.complete(&cx.qp.recv_cq, &completion, false);
-    }
-
-    /// Completes the oldest receive as flushed, if there is one. A shared queue's stay where they are.
-    pub(super) fn flush_one(&mut self, cx: Cx<'_>) -> Option<()> {
-        if !self.has_receive && (cx.qp.shares_receives || self.take_receive(cx).is_err()) {
-            return None;
-        }
-        self.end_receive(cx, Status::Flushed);
-        Some(())
-    }
 }
 
 /// Who writes to a receive request's buffer: its keys belong to its queue's domain.
@@ -531,7 +328,7 @@ fn receiver(cx: Cx<'_>) -> Accessor {
     Accessor { pd, ..cx.qp.who }
 }
 
-fn check_length(reth: Reth) -> Result<(), Halt> {
+pub(super) fn check_length(reth: Reth) -> Result<(), Halt> {
     match reth.len <= MAX_MESSAGE {
         true => Ok(()),
         false => Err(Halt::invalid("it is longer than 2 GiB")),

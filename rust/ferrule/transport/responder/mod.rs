@@ -4,14 +4,17 @@
 //!
 //! It is busy while it waits for a page or answers a READ that is longer than one turn. Packets
 //! that arrive meanwhile are kept, and a worker takes them up in order. `sequence` decides what
-//! each packet is, `execute` carries it out, and `answer` replies.
+//! each packet is, `execute` or `operate` carries it out, and `answer` replies.
 
 mod answer;
 mod backlog;
 mod execute;
+mod halt;
+mod operate;
 mod sequence;
 
-pub(super) use execute::{Executor, Halt, Piece};
+pub(super) use execute::{Executor, Piece};
+pub(super) use halt::Halt;
 
 use super::{
     buffer::{Gate, Source, Stop},
