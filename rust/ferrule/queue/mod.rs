@@ -2,9 +2,10 @@
 
 //! Work queues and completion queues.
 //!
-//! Requests reach the driver through rings in the rxe provider's format. Kernel users write into the
-//! same rings, so that there is one way in. A process can rewrite a ring at any time: each entry is
-//! copied once, only the copy is checked and used, and the driver's own indices are private.
+//! Requests reach the driver through rings in the rxe provider's format. Kernel users write into
+//! the same rings, so that there is one way in. A process can rewrite a ring at any time: each
+//! entry is copied once, only the copy is checked and used, and the driver's own indices are
+//! private.
 
 pub(crate) mod abi;
 mod cq;

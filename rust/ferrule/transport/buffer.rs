@@ -217,8 +217,8 @@ impl Source<'_> {
     /// Copies `len` bytes from `offset` on straight to `at` in `to`, and counts them in `done`,
     /// which starts at zero.
     ///
-    /// If the second hold cannot be had the first is dropped, so a fault on one side never waits for
-    /// the other.
+    /// If the second hold cannot be had the first is dropped, so a fault on one side never waits
+    /// for the other.
     #[inline]
     pub(super) fn copy(
         &self,
@@ -270,13 +270,23 @@ impl Source<'_> {
 #[inline]
 fn copy_held(source: &Hold<'_>, target: &Hold<'_>) -> Result<u32, End> {
     let mut copied = 0;
-    while copied < target.len() {
-        let from = run(source, copied).map_err(End::Source)?;
-        let into = run(target, copied).map_err(End::Target)?;
-        match into.copy_from(&from) {
-            0 => return Err(End::Target(BEYOND)),
-            count => copied += count as u32,
+    let mut from = run(source, 0).map_err(End::Source)?;
+    let mut into = run(target, 0).map_err(End::Target)?;
+    loop {
+        let count = into.copy_from(&from);
+        copied += count as u32;
+        if copied >= target.len() {
+            return Ok(copied);
+        } else if count == 0 {
+            return Err(End::Target(BEYOND));
+        }
+        // Finding a run costs a look at each of its pages, so what is left of one is kept.
+        (from, into) = (from.skip(count), into.skip(count));
+        if from.is_empty() {
+            from = run(source, copied).map_err(End::Source)?;
+        }
+        if into.is_empty() {
+            into = run(target, copied).map_err(End::Target)?;
         }
     }
-    Ok(copied)
 }

@@ -10,7 +10,8 @@ use kernel::types::Opaque;
 ///
 /// # Invariants
 ///
-/// A reference to it exists only between the verb that initialises `data` and the one that drops it.
+/// A reference to it exists only between the verb that initialises `data` and the one that drops
+/// it.
 #[repr(C)]
 pub struct Object<C, D> {
     raw: Opaque<C>,

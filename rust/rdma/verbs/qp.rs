@@ -101,7 +101,8 @@ pub(super) fn add_ops<T: QpOps>(ops: &mut bindings::ib_device_ops) {
 struct Callbacks<T>(T);
 
 /// The core calls each of these with the arguments that `struct ib_device_ops` describes, on a
-/// queue pair of a `Device<T>`, `create` first and `destroy` last. That is their safety requirement.
+/// queue pair of a `Device<T>`, `create` first and `destroy` last. That is their safety
+/// requirement.
 #[allow(clippy::missing_safety_doc)]
 impl<T: QpOps> Callbacks<T> {
     unsafe fn data<'a>(raw: *mut ib_qp) -> &'a T::Qp {

@@ -245,7 +245,8 @@ impl<'a> QpChange<'a> {
         macro_rules! take {
             ($($flag:ident: $from:ident => $to:ident, $max:expr;)+) => {$(
                 if self.has($flag) {
-                    settings.$to = Some(attr.$from).filter(|v| (0..=$max).contains(v)).ok_or(EINVAL)?;
+                    let value = Some(attr.$from).filter(|value| (0..=$max).contains(value));
+                    settings.$to = value.ok_or(EINVAL)?;
                 }
             )+};
         }

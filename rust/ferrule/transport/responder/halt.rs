@@ -104,7 +104,8 @@ impl Executor {
         cx.complete(&cx.qp.recv_cq, &completion, false);
     }
 
-    /// Completes the oldest receive as flushed, if there is one. A shared queue's stay where they are.
+    /// Completes the oldest receive as flushed, if there is one. A shared queue's stay where they
+    /// are.
     pub(super) fn flush_one(&mut self, cx: Cx<'_>) -> Option<()> {
         if !self.has_receive && (cx.qp.shares_receives || self.take_receive(cx).is_err()) {
             return None;

@@ -38,7 +38,8 @@ use rdma::{
 /// out of patience with RNR NAKs and not out of retries.
 const MAX_REPEATS: u8 = 3;
 
-/// A failed queue pair looks for receives to flush after 1 ms, and at doubling intervals up to this.
+/// A failed queue pair looks for receives to flush after 1 ms, and at doubling intervals up to
+/// this.
 const LAST_LOOK: u64 = 8_000_000_000;
 
 /// A packet has met a page fault.
