@@ -96,6 +96,8 @@ def main() -> None:
     print("\n== Pinned memory, on one device")
     stock(PINGPONG)
     stock(BANDWIDTH)
+    print("\n== The first command again: its keys now come from the cache")
+    stock(PINGPONG)
     print("\n== On-demand paging")
     stock(f"{PINGPONG} -o")
     stock(f"{BANDWIDTH} --odp")

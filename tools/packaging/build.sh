@@ -18,5 +18,5 @@ tar -czf "$scratch/$name.tar.gz" --exclude=./.git --exclude-from="$scratch/ignor
 tar -xf "$scratch/$name.tar.gz" -C "$scratch"
 cd "$scratch/$name"
 cp -r tools/packaging/debian .
-dpkg-buildpackage --build=binary --no-sign --no-pre-clean
+dpkg-buildpackage --build=binary --no-sign --no-pre-clean --ignore-builtin-builddeps
 cp ../*.deb ../*.tar.gz "$out"
