@@ -161,6 +161,22 @@ static void random_scatter_lists(void)
 	}
 }
 
+static void connected_to_itself(void)
+{
+	struct device *device = device_open();
+	struct qp_options options = qp_defaults(IBV_QPT_RC);
+	struct endpoint *self = endpoint_create(device, &options);
+	struct buffer *from = buffer_new(device, ODP, 3 * PAGE);
+	struct buffer *to = buffer_new(device, ODP, 3 * PAGE);
+
+	endpoint_connect(self, endpoint_address(self));
+	buffer_fill(from, 1);
+	for (size_t i = 0; i < ARRAY_SIZE(opcodes); i++) {
+		opcode = opcodes[i];
+		move_and_compare((struct pair){ self, self }, to, 1, from, 2, 2 * PAGE + 3);
+	}
+}
+
 static void region_with_its_own_iova(void)
 {
 	const uint64_t iova = 0x7700000000 + 5;
@@ -248,6 +264,7 @@ int main(void)
 		}
 		ktap_run(mixed_requests_complete_in_order, "mixed, %s: both ways at once", memory);
 	}
+	ktap_run(connected_to_itself, "a QP connected to itself");
 	ktap_run(region_with_its_own_iova, "a region is addressed by its IOVA alone");
 	return ktap_done();
 }

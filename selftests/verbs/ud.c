@@ -156,13 +156,18 @@ static void undeliverable_is_dropped(void)
 	expect_datagram(pair.b, 0, 20);
 }
 
+/* As on rxe, the sender gets no error. */
 static void longer_than_the_mtu(void)
 {
+	uint64_t unsent;
+
 	set_up();
+	unsent = counter(device, "send_err");
 	post_recv(pair.b, 0, local_at(to, 0, 2 * ROOM));
-	CHECK_EQ(transfer(pair.a, IBV_WR_SEND, local_at(from, 0, PAGE + 1), NO_REMOTE),
-		 IBV_WC_LOC_LEN_ERR);
-	EXPECT_IDLE(pair.b->recv_cq);
+	send_to_peer(QKEY, PAGE + 1);
+	send_to_peer(QKEY, 20);
+	expect_datagram(pair.b, 0, 20);
+	CHECK_EQ(counter(device, "send_err") - unsent, 1);
 }
 
 static void receive_too_short(void)
@@ -261,7 +266,7 @@ int main(void)
 	ktap_run(grh_leads_back, "the GRH holds the IP header and leads back");
 	ktap_run(qkeys, "only the right Q_Key is let in");
 	ktap_run(undeliverable_is_dropped, "what cannot be delivered is dropped and counted");
-	ktap_run(longer_than_the_mtu, "a datagram longer than the MTU is refused");
+	ktap_run(longer_than_the_mtu, "a datagram longer than the MTU is not sent");
 	ktap_run(receive_too_short, "a short receive fails untouched");
 	ktap_run(sends_only, "WRITE is refused");
 	ktap_run(bad_address_handles, "bad address handles are refused");
