@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Runs cases in processes of their own and reports them as KTAP. */
-#include <fcntl.h>
+#include <infiniband/verbs.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -25,6 +25,8 @@ static char *context;
 
 static void start(void)
 {
+	struct ibv_device **devices;
+
 	if (context)
 		return;
 	setvbuf(stdout, NULL, _IOLBF, 0);
@@ -32,6 +34,10 @@ static void start(void)
 	context = mmap(NULL, TEXT_MAX, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	if (context == MAP_FAILED)
 		abort();
+	/* This loads every provider, which would otherwise take most of each case's time. */
+	devices = ibv_get_device_list(NULL);
+	if (devices)
+		ibv_free_device_list(devices);
 }
 
 static bool ends_within(pid_t child, unsigned int seconds)

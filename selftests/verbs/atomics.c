@@ -174,6 +174,8 @@ static void flush_follows_writes(void)
 		CHECK_EQ(EXPECT_OK(pair.a->send_cq, 2).opcode, IBV_WC_FLUSH);
 		check_buffer(to, 1 + level);
 	}
+	pair.b->options.access |= IBV_ACCESS_FLUSH_PERSISTENT;
+	pair_reconnect(pair);
 	post_flush(to, PAGE, IBV_FLUSH_PERSISTENT, IBV_FLUSH_RANGE);
 	EXPECT_WC(pair.a->send_cq, 2, IBV_WC_REM_ACCESS_ERR);
 }

@@ -6,8 +6,6 @@
  * ferrule-run:
  * ferrule-run: module="local_copy=0"
  */
-#include <sys/mman.h>
-
 #include "extended.h"
 
 enum { SIZE = 3 * PAGE };
@@ -42,9 +40,14 @@ static void check_untouched(void)
 	check_buffer(theirs, 2);
 }
 
-/* Several packets where the operation allows, so that a late check would show. */
+/*
+ * Several packets, so that a late check would show. But a SEND does not announce
+ * its length, so the packets that fit a receive may land before one that does not.
+ */
 static uint32_t request_length(void)
 {
+	if (opcode == IBV_WR_SEND)
+		return PAGE;
 	return is_atomic(opcode) || opcode == IBV_WR_ATOMIC_WRITE ? 8 : SIZE;
 }
 
@@ -152,7 +155,7 @@ static void bad_receive_range(void)
 	for (enum flaw flaw = 0; flaw < FLAWS; flaw++) {
 		post_recv(pair.b, 3, flawed(theirs, flaw, IBV_ACCESS_LOCAL_WRITE));
 		post_recv(pair.b, 4, local_at(theirs, 0, SIZE));
-		expect_refusal(local_at(mine, 0, SIZE), NO_REMOTE, IBV_WC_REM_OP_ERR);
+		expect_refusal(local_at(mine, 0, request_length()), NO_REMOTE, IBV_WC_REM_OP_ERR);
 		EXPECT_WC(pair.b->recv_cq, 3, IBV_WC_LOC_PROT_ERR);
 		EXPECT_WC(pair.b->recv_cq, 4, IBV_WC_WR_FLUSH_ERR);
 		check_untouched();
@@ -207,7 +210,6 @@ static void receive_too_short(void)
 		post_recv(pair.b, 3, local_at(theirs, 0, room));
 		expect_refusal(local_at(mine, 0, room + 1), NO_REMOTE, IBV_WC_REM_INV_REQ_ERR);
 		EXPECT_WC(pair.b->recv_cq, 3, IBV_WC_LOC_LEN_ERR);
-		/* A SEND does not announce its length, so its first packets may land. */
 		CHECK_PATTERN_FROM(theirs->data + room, SIZE - room, 2, room);
 		pair_reconnect(pair);
 	}
