@@ -131,12 +131,13 @@ impl Executor {
     }
 
     /// Checks that the receive at hand can take `wanted` bytes, of which `placed` are there.
+    /// A `long` message is one of several packets.
     #[inline]
     fn receive_buffer<'a>(
         &'a self,
         (cx, who): (Cx<'_>, &'a Accessor),
         placed: u32,
-        wanted: u64,
+        (wanted, long): (u64, bool),
     ) -> Result<Buffer<'a>, Halt> {
         let room = self.receive.room.map_err(|Flaw(status, why)| {
             Halt::reject(Nak::RemoteOperation, Some(status), Cause::Rule(why))
@@ -152,11 +153,17 @@ impl Executor {
             need: Need::LocalWrite,
             wanted: wanted as u32,
         };
-        // A hold checks all of the SGE that it starts in, but not the others.
-        if buffer.sges.len() > 1 {
-            let checked = buffer.check(cx, placed);
-            checked.map_err(|cause| Halt::at_receive(Stop::Failed(cause)))?;
-        }
+        // A hold checks what is wanted of the SGE that it starts in, but not of the others. A first
+        // packet does not say how much will follow, so then all of the buffer is checked.
+        let checked = match (placed, long) {
+            (0, true) => {
+                let wanted = room as u32;
+                Buffer { wanted, ..buffer }.check(cx, 0)
+            }
+            (0, false) if buffer.sges.len() > 1 => buffer.check(cx, 0),
+            _ => Ok(()),
+        };
+        checked.map_err(|cause| Halt::at_receive(Stop::Failed(cause)))?;
         Ok(buffer)
     }
 
@@ -195,7 +202,8 @@ impl Executor {
             Some(region) => (remote(cx, region, Need::RemoteWrite), Halt::at_region),
             None => {
                 let wanted = piece.whole.map_or(end, |whole| end.max(whole.into()));
-                let buffer = self.receive_buffer((cx, &who), message.placed, wanted)?;
+                let long = !last || wanted > self.settings.mtu.bytes().into();
+                let buffer = self.receive_buffer((cx, &who), message.placed, (wanted, long))?;
                 (buffer, Halt::at_receive)
             }
         };
@@ -301,7 +309,7 @@ impl Executor {
         }
         self.take_receive(cx)?;
         let (who, total) = (receiver(cx), u64::from(len) + u64::from(GRH));
-        let target = self.receive_buffer((cx, &who), 0, total)?;
+        let target = self.receive_buffer((cx, &who), 0, (total, false))?;
         (target.write(cx, gate, 0, &origin.grh)).map_err(Halt::at_receive)?;
         let copied = match sender {
             Some(sender) => source.copy_between(sender, (0, len), (cx, gate), (&target, GRH)),

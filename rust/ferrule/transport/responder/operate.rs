@@ -111,11 +111,11 @@ impl Executor {
             (2, AccessFlag::FlushPersistent, Need::FlushPersistent),
         ] {
             if placement & bit != 0 {
-                self.allow(right, "the queue pair's access flags allow no such FLUSH")?;
                 let range = Range { key, iova, len };
                 let checked = cx.port().memory.check(cx.bh, &cx.qp.who, range, need);
                 checked
                     .map_err(|why| Halt::reject(Nak::RemoteAccess, None, Cause::Refused(why)))?;
+                self.allow(right, "the queue pair's access flags allow no such FLUSH")?;
             }
         }
         smp_mb();
