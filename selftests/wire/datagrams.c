@@ -108,23 +108,31 @@ static void multicast(void)
 	shell("! ip -n right maddress | grep -e ff0e::db8:1 -e 233.252.0.1");
 }
 
-/* The queue holds fewer packets than are posted, and more than the send budget lets in. */
-static void slow_link(void)
+/*
+ * Packets pile up behind a neighbour that does not answer. Its queue holds fewer
+ * than are posted, and more than the send budget lets in.
+ */
+static void blocked_link(void)
 {
-	enum { COUNT = 1000 };
+	enum { COUNT = 500 };
 	struct qp_options options = qp_defaults(IBV_QPT_UD);
 	struct buffer *from, *to;
 	struct pair pair;
 
-	shell("tc -n left qdisc add dev left root netem rate 40mbit limit 300");
 	options.cap.max_send_wr = options.cap.max_recv_wr = COUNT;
 	pair = pair_between(side_open(LEFT, false), side_open(RIGHT, false), &options);
 	from = buffer_new(pair.a->device, PINNED, PAGE);
 	to = buffer_new(pair.b->device, PINNED, GRH_LENGTH + PAGE);
-	for (int i = 0; i < COUNT; i++)
+	side_ip(RIGHT, "link set right arp off");
+	side_ip(LEFT, "ntable change name arp_cache dev left queue 500 retrans 60000\n"
+		"neighbour delete %s dev left", side_ipv4[RIGHT]);
+	for (int i = 0; i < COUNT; i++) {
 		post_recv(pair.b, i, local_at(to, 0, to->length));
-	for (int i = 0; i < COUNT; i++)
 		post_send(pair.a, i, IBV_WR_SEND, local_at(from, 0, PAGE), NO_REMOTE);
+	}
+	EXPECT_IDLE(pair.b->recv_cq);
+
+	side_ip(LEFT, "neighbour replace %s lladdr %s dev left", side_ipv4[RIGHT], side_macs[RIGHT]);
 	for (int i = 0; i < COUNT; i++)
 		EXPECT_OK(pair.b->recv_cq, i);
 }
@@ -149,7 +157,7 @@ int main(void)
 		ipv6 = i;
 		ktap_run(multicast, "IPv%d: multicast reaches members on both links", ipv6 ? 6 : 4);
 	}
-	ktap_run(slow_link, "a sender waits for a slow link instead of losing datagrams");
+	ktap_run(blocked_link, "a sender waits for a blocked link instead of losing datagrams");
 	cable_destroy();
 	return ktap_done();
 }

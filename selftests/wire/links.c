@@ -47,14 +47,16 @@ static struct ibv_port_attr port_of(struct device *device)
 	return port;
 }
 
+/* Neighbour discovery needs a link-local address, and the automatic one takes seconds. */
 static void tagged_traffic(void)
 {
 	open_both();
 	for (enum side side = LEFT; side < SIDES; side++)
 		side_ip(side, "link add link %s name tagged up type vlan id 7\n"
 			"address add 203.0.113.%d/24 dev tagged\n"
-			"address add 2001:db8:7::%d/64 dev tagged nodad",
-			side_names[side], side + 1, side + 1);
+			"address add 2001:db8:7::%d/64 dev tagged nodad\n"
+			"address add fe80::%d/64 dev tagged nodad",
+			side_names[side], side + 1, side + 1, side + 1);
 	check_addresses("203.0.113.1", "203.0.113.2");
 	check_addresses("2001:db8:7::1", "2001:db8:7::2");
 	CHECK_GE(netdev_number(RIGHT, "tagged", "statistics/rx_bytes"), 4 * 40 * PAGE);
@@ -108,8 +110,8 @@ static void route_change(void)
 {
 	left = side_open(LEFT, true);
 	right = side_open(RIGHT, true);
-	check_outage(connect_with_timeout(18), "rule add to 2001:db8::2 prohibit\nroute flush cache",
-		     "rule delete to 2001:db8::2 prohibit");
+	check_outage(connect_with_timeout(18), "route delete 2001:db8::/64 dev left",
+		     "route add 2001:db8::/64 dev left");
 }
 
 static void mtu_change(void)
@@ -216,6 +218,7 @@ static void two_links(void)
 	open_both();
 	side_ip(LEFT, "link add near mtu 9000 up type veth peer name far mtu 9000\n"
 		"link set far up\n"
+		"address add fe80::1/64 dev near nodad\naddress add fe80::2/64 dev far nodad\n"
 		"address add 203.0.113.1/24 dev near\naddress add 2001:db8:1::1/64 dev near nodad\n"
 		"address add 203.0.113.2/24 dev far\naddress add 2001:db8:1::2/64 dev far nodad");
 	shell("ip netns exec left sh -ec 'sysctl -qw net.ipv4.conf.all.accept_local=1\n"
@@ -293,7 +296,7 @@ int main(void)
 	run(tagged_traffic, "ferrule", "a VLAN, between two links");
 	run(link_local, "rxe", "link-local addresses");
 	run(address_change, "rxe", "an address comes and goes");
-	run(route_change, "ferrule", "a cached route follows the routing rules");
+	run(route_change, "ferrule", "a cached route follows the routing table");
 	run(mtu_change, "rxe", "the MTU changes");
 	run(tight_mtu, "rxe", "the longest packet fits the MTU");
 	run(down_and_up, "ferrule", "a connection survives link down and up");

@@ -62,11 +62,15 @@ static enum side directions(void)
 	return strcmp(kinds[LEFT], kinds[RIGHT]) ? SIDES : RIGHT;
 }
 
-/* rxe sends these again with an address of 0, which every responder refuses, its own too. */
+/*
+ * rxe retransmits an atomic write or a flush with an address of 0, and does not
+ * answer a flush a second time. Neither works between two rxe devices either.
+ */
 static bool can_retransmit(void)
 {
-	return strcmp(kinds[requester], "rxe") ||
-	       (operation.opcode != IBV_WR_ATOMIC_WRITE && operation.opcode != IBV_WR_FLUSH);
+	if (operation.opcode == IBV_WR_FLUSH)
+		return strcmp(kinds[RIGHT], "rxe");
+	return operation.opcode != IBV_WR_ATOMIC_WRITE || strcmp(kinds[requester], "rxe");
 }
 
 static void run_with(const char *peer)

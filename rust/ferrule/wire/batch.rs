@@ -4,7 +4,7 @@
 
 use super::{
     encode::{padding, Sink},
-    icrc::{self, ICRC_LEN},
+    icrc::{self, Icrc, ICRC_LEN},
     Endpoint, Header, Route, Service,
 };
 use crate::{device::counters::Counter, inject::FAIL_PACKET, params};
@@ -59,7 +59,7 @@ impl<'a> Batch<'a> {
             .as_ref()
             .is_some_and(|train| !(self.gso && train.accepts(len)))
         {
-            self.flush();
+            self.send();
         }
         self.unreliable = header.service != Service::Rc;
         let train = match &mut self.train {
@@ -77,8 +77,16 @@ impl<'a> Batch<'a> {
         Ok(writer)
     }
 
+    /// Sends a FLUSH with the wrong ICRC that rxe expects of one. Other peers drop it.
+    #[cold]
+    pub(crate) fn flush_for_rxe(&mut self, header: &Header) {
+        if let Ok(writer) = self.start(header, 0) {
+            writer.finish_with(icrc::as_rxe);
+        }
+    }
+
     /// Sends the packets that are finished.
-    pub(crate) fn flush(&mut self) {
+    fn send(&mut self) {
         let (Some(train), Some(flow)) = (self.train.take(), self.flow) else {
             return;
         };
@@ -97,7 +105,7 @@ impl Drop for Batch<'_> {
     #[inline]
     fn drop(&mut self) {
         if self.train.is_some() {
-            self.flush();
+            self.send();
         }
     }
 }
@@ -135,16 +143,21 @@ impl Writer<'_, '_> {
     /// Seals the packet. The ICRC is taken from our copy of the payload, so it is right even if the
     /// process changes its buffer meanwhile.
     #[inline]
-    pub(crate) fn finish(mut self) {
+    pub(crate) fn finish(self) {
+        self.finish_with(|icrc, _| Some(icrc));
+    }
+
+    #[inline]
+    fn finish_with(mut self, adjust: impl FnOnce(Icrc, &[u8]) -> Option<Icrc>) {
         let counters = &self.endpoint.counters;
         if FAIL_PACKET.strikes() {
             counters.inc(Counter::DroppedPackets);
-        } else if self.seal().is_none() || !self.slot.commit() {
+        } else if self.seal(adjust).is_none() || !self.slot.commit() {
             counters.inc(Counter::SendErrors);
         }
     }
 
-    fn seal(&mut self) -> Option<()> {
+    fn seal(&mut self, adjust: impl FnOnce(Icrc, &[u8]) -> Option<Icrc>) -> Option<()> {
         if self.overrun || self.slot.remaining() != self.pad + ICRC_LEN {
             return None;
         }
@@ -156,7 +169,7 @@ impl Writer<'_, '_> {
             .flow?
             .headers()
             .segment(self.slot.index(), packet.len() + ICRC_LEN);
-        let icrc = icrc::compute(&headers, packet)?;
+        let icrc = adjust(icrc::compute(&headers, packet)?, packet)?;
         self.put(&icrc);
         Some(())
     }

@@ -6,12 +6,21 @@
 //! may change. The IPv4 identification and both lengths are not among those, so the headers given
 //! here must be the ones that the packet has on the wire.
 
-use super::{crc, layout::Bth};
+use super::{
+    crc,
+    layout::{
+        opcode::{FLUSH, RC},
+        Bth,
+    },
+};
 use kernel::prelude::*;
 use rdma::net::{Headers, IpHeader, Ipv4Header, Ipv6Header, UdpHeader};
 use zerocopy_derive::Immutable;
 
 pub(super) const ICRC_LEN: usize = 4;
+
+/// An ICRC as it is sent.
+pub(super) type Icrc = [u8; ICRC_LEN];
 
 /// The CRC's state after the eight bytes of ones that stand in for InfiniBand's local header.
 const AFTER_LOCAL_HEADER: u32 = 0xdebb_20e3;
@@ -28,7 +37,7 @@ struct Masked<Ip> {
 /// The ICRC of `packet`, which runs from the BTH to the end of the padding, as it is sent.
 ///
 /// Returns `None` if there is no whole BTH.
-pub(super) fn compute(headers: &Headers, packet: &[u8]) -> Option<[u8; ICRC_LEN]> {
+pub(super) fn compute(headers: &Headers, packet: &[u8]) -> Option<Icrc> {
     let (mut bth, rest) = Bth::read_from_prefix(packet).ok()?;
     bth.dest[0] = 0xff;
     let udp = UdpHeader {
@@ -55,4 +64,13 @@ pub(super) fn compute(headers: &Headers, packet: &[u8]) -> Option<[u8; ICRC_LEN]
         }
     };
     Some((!crc::update(crc, rest)).to_le_bytes())
+}
+
+/// What rxe has in place of the right `icrc` of `packet`, if the two differ.
+///
+/// It takes the headers of a FLUSH for its payload as well, and so sums them a second time.
+#[cold]
+pub(super) fn as_rxe(icrc: Icrc, packet: &[u8]) -> Option<Icrc> {
+    let state = !u32::from_le_bytes(icrc);
+    (packet.first() == Some(&(RC | FLUSH))).then(|| (!crc::update(state, packet)).to_le_bytes())
 }

@@ -45,7 +45,8 @@ fn check<'a>(headers: &Headers, datagram: &'a [u8]) -> Result<(Header, &'a [u8])
         .split_last_chunk()
         .ok_or(Counter::MalformedPackets)?;
     // The ICRC comes first, so that damage on the way is not taken for a fault of the sender.
-    if icrc::compute(headers, packet).ok_or(Counter::MalformedPackets)? != *claimed {
+    let icrc = icrc::compute(headers, packet).ok_or(Counter::MalformedPackets)?;
+    if icrc != *claimed && icrc::as_rxe(icrc, packet) != Some(*claimed) {
         return Err(Counter::IcrcErrors);
     }
     if FAIL_PACKET.strikes() {

@@ -13,7 +13,7 @@
 const char *const side_names[SIDES] = { "left", "right" };
 const char *const side_ipv4[SIDES] = { "198.51.100.1", "198.51.100.2" };
 const char *const side_ipv6[SIDES] = { "2001:db8::1", "2001:db8::2" };
-static const char *const side_macs[SIDES] = { "02:00:00:00:00:01", "02:00:00:00:00:02" };
+const char *const side_macs[SIDES] = { "02:00:00:00:00:01", "02:00:00:00:00:02" };
 static const char *const side_devices[SIDES] = { "left0", "right0" };
 
 void side_ip(enum side side, const char *commands, ...)

@@ -16,6 +16,7 @@ enum side { LEFT, RIGHT, SIDES };
 extern const char *const side_names[SIDES];
 extern const char *const side_ipv4[SIDES];
 extern const char *const side_ipv6[SIDES];
+extern const char *const side_macs[SIDES];
 
 /* The kinds are "ferrule", "rxe", or NULL for no RDMA device. */
 void cable_create(const char *left_kind, const char *right_kind);

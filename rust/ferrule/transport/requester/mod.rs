@@ -69,6 +69,8 @@ pub(super) struct Requester {
     /// Whether an unreliable service has sent packets in this turn.
     emitted: bool,
     notify_drained: bool,
+    /// Whether a FLUSH has timed out. The peer may be rxe, so each is now sent in its form too.
+    flush_twice: bool,
 }
 
 /// The memory of the request at `position`.
@@ -109,6 +111,7 @@ impl Requester {
             claim: Claim::Nobody,
             emitted: false,
             notify_drained: false,
+            flush_twice: false,
         }
     }
 
@@ -160,6 +163,7 @@ impl Requester {
     pub(super) fn forget_settings(&mut self) {
         (self.settings, self.route, self.local) = (QpSettings::default(), None, false);
         (self.window, self.notify_drained) = (Window::default(), false);
+        self.flush_twice = false;
     }
 
     /// Forgets how far the requests in progress had come.

@@ -9,6 +9,7 @@
 use super::{Blocked, Requester};
 use crate::{
     device::counters::Counter,
+    queue::Action,
     transport::{delay, journal::Cause, Cx},
 };
 use rdma::{
@@ -85,6 +86,8 @@ impl Requester {
         let counters = &cx.port().counters;
         if self.window.retry(self.settings.retry_cnt) {
             counters.inc(Counter::Retransmissions);
+            let oldest = self.queue.front().map(|request| &request.action);
+            self.flush_twice |= matches!(oldest, Some(Action::Flush { .. }));
             self.rewind();
         } else {
             counters.inc(Counter::RetriesExceeded);

@@ -147,6 +147,9 @@ impl Requester {
             };
             let part = (if len == 0 { 0 } else { offset }, len);
             self.emit(cx, batch, (&header, request), part)?;
+            if self.flush_twice && matches!(header.op, Op::Flush { .. }) {
+                batch.flush_for_rxe(&header);
+            }
             budget.spend(len);
             self.window.advance(end, header.ack_request);
             if service != Service::Rc {
