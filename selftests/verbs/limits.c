@@ -124,7 +124,7 @@ static int attach(struct ibv_qp *qp, int group)
 
 static void multicast(void)
 {
-	struct ibv_qp *qp;
+	struct ibv_qp *qp = NULL;
 
 	set_up();
 	CHECK_EQ(limits->max_total_mcast_qp_attach,
