@@ -45,7 +45,9 @@ unsafe impl Sync for Text {}
 impl Text {
     #[doc(hidden)]
     pub const fn new(default: &'static CStr) -> Self {
-        Self(Opaque::new(kernel::str::as_char_ptr_in_const_context(default)))
+        Self(Opaque::new(kernel::str::as_char_ptr_in_const_context(
+            default,
+        )))
     }
 
     #[doc(hidden)]

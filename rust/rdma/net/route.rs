@@ -38,7 +38,8 @@ impl Resolved {
     fn serves(&self, key: &bindings::net_route_key) -> bool {
         let ours = &self.key;
         (ours.dest, ours.source) == (key.dest, key.source)
-            && (ours.ifindex, ours.traffic_class, ours.ipv6) == (key.ifindex, key.traffic_class, key.ipv6)
+            && (ours.ifindex, ours.ipv6) == (key.ifindex, key.ipv6)
+            && ours.traffic_class == key.traffic_class
             // SAFETY: By the invariant we hold the route.
             && unsafe { bindings::route_is_valid(&self.raw) }
     }
