@@ -170,16 +170,28 @@ bool rdma_helper_mmu_interval_read_retry(struct mmu_interval_notifier *notifier,
 	return mmu_interval_read_retry(notifier, seq);
 }
 
+/* Whether a task still runs in @mm, as far as the kernel keeps track. */
+bool rdma_helper_mm_has_owner(struct mm_struct *mm)
+{
+#ifdef CONFIG_MEMCG
+	return rcu_access_pointer(mm->owner);
+#else
+	return true;
+#endif
+}
+
 /*
  * The bounds of the mapping at @address, if the CPU may reach its pages through
- * the linear map. The pages of memfd_secret() are taken out of that map.
+ * the linear map. The pages of memfd_secret() are taken out of that map, and
+ * those of a shadow stack look writable but are not.
  */
 bool rdma_helper_vma_bounds(struct mm_struct *mm, unsigned long address, unsigned long *start,
 			    unsigned long *end)
 {
 	struct vm_area_struct *vma = vma_lookup(mm, address);
 
-	if (!vma || (vma->vm_file && file_inode(vma->vm_file)->i_sb->s_magic == SECRETMEM_MAGIC))
+	if (!vma || vma->vm_flags & VM_SHADOW_STACK ||
+	    (vma->vm_file && file_inode(vma->vm_file)->i_sb->s_magic == SECRETMEM_MAGIC))
 		return false;
 	*start = vma->vm_start;
 	*end = vma->vm_end;
@@ -242,23 +254,21 @@ static void rdma_alarm_ring(struct timer_list *timer)
 	wake_up_process(alarm->task);
 }
 
-/* In @ms, ends a kernel thread's interruptible sleep as kthread_stop() would. */
+/* In @ms, ends the caller's interruptible sleep as a signal with no handler would. */
 void rdma_helper_alarm_set(struct rdma_alarm *alarm, unsigned int ms)
 {
-	alarm->task = current->flags & PF_KTHREAD ? current : NULL;
-	if (!alarm->task)
-		return;
+	alarm->task = current;
 	timer_setup_on_stack(&alarm->timer, rdma_alarm_ring, 0);
 	mod_timer(&alarm->timer, jiffies + msecs_to_jiffies(ms));
 }
 
 void rdma_helper_alarm_clear(struct rdma_alarm *alarm)
 {
-	if (!alarm->task)
-		return;
 	timer_delete_sync(&alarm->timer);
 	timer_destroy_on_stack(&alarm->timer);
-	clear_notify_signal();
+	/* A process clears it on its way out of the kernel. */
+	if (current->flags & PF_KTHREAD)
+		clear_notify_signal();
 }
 
 void rdma_helper_trace_odp_fault(u32 key, u64 iova, u64 size, u64 before, u64 after, bool write)

@@ -6,6 +6,7 @@
  * ferrule-run:
  * ferrule-run: module="local_copy=0"
  */
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/pidfd.h>
@@ -73,6 +74,13 @@ static void region_released(void)
 	check_abandoned();
 }
 
+static int prefetch_last_page(uint32_t flags)
+{
+	struct ibv_sge page = local_at(region, region->length - PAGE, PAGE);
+
+	return ibv_advise_mr(device->pd, IBV_ADVISE_MR_ADVICE_PREFETCH, flags, &page, 1);
+}
+
 /* The parent takes a copy of the userfaultfd, so that the child's death does not end the fault. */
 static void process_killed(void)
 {
@@ -85,6 +93,10 @@ static void process_killed(void)
 	child = CHECK_SYS(fork());
 	if (!child) {
 		get_stuck();
+		/* Two workers that take turns always have a hold on the address space. */
+		sleep_ms(200);
+		CHECK_OK(prefetch_last_page(0));
+		stall_wait(&stall);
 		CHECK_EQ(write(stuck[1], &stall.fd, sizeof(fd)), sizeof(fd));
 		pause();
 	}
@@ -103,6 +115,25 @@ static void link_deleted(void)
 	get_stuck();
 	shell("rdma link delete %s", device_name());
 	check_abandoned();
+}
+
+static void *prefetch_and_fail(void *unused)
+{
+	CHECK_NE(prefetch_last_page(IBV_ADVISE_MR_FLAG_FLUSH), 0);
+	return NULL;
+}
+
+static void link_deleted_in_verb(void)
+{
+	pthread_t thread;
+
+	device = device_open();
+	region = buffer_new(device, ODP, 4 * PAGE);
+	stall = stall_begin(region->data, region->length);
+	CHECK_OK(pthread_create(&thread, NULL, prefetch_and_fail, NULL));
+	stall_wait(&stall);
+	shell("rdma link delete %s", device_name());
+	CHECK_OK(pthread_join(thread, NULL));
 }
 
 static void module_removed(void)
@@ -146,6 +177,8 @@ int main(void)
 		ktap_run(process_killed, "a parked %s's process is killed", name);
 	}
 	ktap_run(link_deleted, "the link is deleted during a fault");
+	restore_link();
+	ktap_run(link_deleted_in_verb, "the link is deleted while a prefetch waits in its verb");
 	restore_link();
 	ktap_run(module_removed, "the module is removed during a fault");
 	restore_link();

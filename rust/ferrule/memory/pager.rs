@@ -91,18 +91,19 @@ pub(super) struct Pager {
 }
 
 impl Pager {
+    /// Puts a new worker in `seat`, and says whether there was memory for one.
+    fn spawn(self: &Arc<Self>, queue: &mut Queue, seat: usize) -> bool {
+        let this = self.clone();
+        let spawned = (self.workers).try_spawn(GFP_ATOMIC | __GFP_NOWARN, move || this.work(seat));
+        spawned
+            .inspect(|()| queue.set_seat(seat, Some(Claim::default())))
+            .is_ok()
+    }
+
     /// Starts one more worker if there is a seat for it. Fails only if there is then none at all.
     fn recruit(self: &Arc<Self>, queue: &mut Queue) -> Result {
         if let Some(seat) = queue.seats.iter().position(Option::is_none) {
-            let this = self.clone();
-            let work = move || this.work(seat);
-            if self
-                .workers
-                .try_spawn(GFP_ATOMIC | __GFP_NOWARN, work)
-                .is_ok()
-            {
-                queue.set_seat(seat, Some(Claim::default()));
-            }
+            self.spawn(queue, seat);
         }
         queue
             .seats
@@ -154,14 +155,16 @@ impl Pager {
 
     fn work(self: &Arc<Self>, seat: usize) {
         while let Some(request) = self.queue.with(|queue| queue.next(seat)) {
-            let again = request.serve(&|page| self.narrow(seat, page));
-            if again
-                && self
-                    .queue
-                    .with(|queue| queue.push(request.clone()))
-                    .is_err()
-            {
-                request.finish(Ok(()));
+            if request.serve(&|page| self.narrow(seat, page)) {
+                // All processes share the workqueue, so a job that goes on lines up there again.
+                let (queued, relieved) = (self.queue)
+                    .with(|queue| (queue.push(request.clone()), self.spawn(queue, seat)));
+                if queued.is_err() {
+                    request.finish(Ok(()));
+                }
+                if relieved {
+                    return;
+                }
             }
             cond_resched();
         }

@@ -115,7 +115,12 @@ impl<T: Observer> Mirror<T> {
 
     /// Keeps the address space alive to fault pages in, unless it or the subscription has ended.
     pub fn enter(&self) -> Option<Space<'_, T>> {
-        let mm = self.state.lock().mm.as_ref()?.mmget_not_zero()?;
+        let state = self.state.lock();
+        // Workers that take turns could keep the count up for ever after the process has exited,
+        // and what they then fault in is charged to nobody.
+        // SAFETY: The state holds a reference.
+        let owned = |mm: &&ARef<Mm>| unsafe { bindings::mm_has_owner(mm.as_raw()) };
+        let mm = state.mm.as_ref().filter(owned)?.mmget_not_zero()?;
         // SAFETY: It is this mirror's address space.
         Some(unsafe { Space::new(self, mm) })
     }

@@ -96,8 +96,8 @@ impl<'a, T: Observer> Space<'a, T> {
 
     /// Faults in the page at `address`, however long I/O or userfaultfd takes.
     ///
-    /// Fails with `EINTR` when a process gets a signal, or when a kernel thread has waited for
-    /// `patience_ms` in a sleep that can be interrupted.
+    /// Fails with `EINTR` on a signal, or after `patience_ms` in a sleep that can be interrupted.
+    /// A process then has a signal pending, and should restart its system call.
     pub fn wait_for(&self, address: usize, write: bool, patience_ms: u32) -> Result {
         let alarm = Opaque::<bindings::rdma_alarm>::uninit();
         let lock = self.mm.mmap_read_lock();

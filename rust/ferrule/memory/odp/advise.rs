@@ -29,11 +29,12 @@ impl Target {
     fn fetch(&self, advice: Advice) -> Result {
         let Range { mut start, end } = self.addresses;
         while start < end {
+            // Deleting the link waits for every verb, so one that waits long starts again.
             if current!().signal_pending() {
-                return Err(EINTR);
+                return Err(ERESTARTSYS);
             }
             match prefetch(&self.mirror, advice, &mut start, end, &|_| ()) {
-                Ok(()) | Err(EAGAIN) => cond_resched(),
+                Ok(()) | Err(EAGAIN | EINTR) => cond_resched(),
                 Err(error) => return Err(error),
             }
         }

@@ -60,7 +60,7 @@ impl Turn<'_> {
             self.space.populate(*at, &wide, self.write);
             match self.publish(*at, &wide) {
                 Ok((present, _)) if present > *at => {
-                    (*at, wide.start, tries) = (present, present, 0)
+                    (*at, wide, tries) = (present, present..wide.end.max(end), 0)
                 }
                 Ok(_) => {
                     let page = *at & PAGE_MASK;
