@@ -11,7 +11,11 @@ use super::{
     Accessor, Admitted, Memory, Need, Range,
 };
 use crate::ids::{Iova, Key, PdId, QpNumber};
-use kernel::{prelude::*, processor::cpu_relax, sync::atomic::Relaxed};
+use kernel::{
+    prelude::*,
+    processor::cpu_relax,
+    sync::{atomic::Relaxed, SpinLockGuard},
+};
 use rdma::{
     mem::{Section, UserRange, Users, WindowType},
     sync::{new_spinlock_bh, Bh, SpinLockBh},
@@ -59,6 +63,8 @@ struct Target {
 struct State {
     grant: Grant,
     target: Option<Target>,
+    /// How many CPUs wait for copies under an old binding. New copies could keep them waiting.
+    draining: u32,
 }
 
 #[pin_data]
@@ -72,6 +78,15 @@ pub(super) struct Window {
 impl Window {
     pub(super) fn grant(&self) -> Grant {
         self.state.with(|state| state.grant)
+    }
+
+    /// Unlocks `state`, and waits for the copies under the binding that has just ended.
+    fn drain(&self, bh: &Bh, mut state: SpinLockGuard<'_, State>) -> Result<(), Rule> {
+        state.draining += 1;
+        drop(state);
+        let result = drain(&self.users);
+        self.state.lock(bh).draining -= 1;
+        result
     }
 }
 
@@ -88,7 +103,7 @@ impl Memory {
         let grant = Grant::new(key, pd, Access::empty(), 0, 0);
         let window = pin_init!(Window {
             kind,
-            state <- new_spinlock_bh!(State { grant, target: None }),
+            state <- new_spinlock_bh!(State { grant, target: None, draining: 0 }),
             users: Users::default(),
         });
         let region = KBox::pin_init(window, GFP_KERNEL_ACCOUNT).and_then(|window| {
@@ -144,7 +159,8 @@ impl Memory {
             return Err(refuse(Rule::RemoteOnly));
         }
         let state = window.state.lock(bh);
-        let target = state.target.ok_or_else(|| refuse(Rule::NotValid))?;
+        let target = state.target.filter(|_| state.draining == 0);
+        let target = target.ok_or_else(|| refuse(Rule::NotValid))?;
         let offset = state.grant.admit(accessor.pd, range, need)?;
         if target.qp.is_some_and(|qp| qp != accessor.qp) {
             return Err(refuse(Rule::OtherQueuePair));
@@ -222,9 +238,9 @@ impl Memory {
         let old = core::mem::replace(&mut state.target, target.transpose()?);
         let key = Key::from_parts(bind.window.index(), bind.new_key.variant());
         state.grant = Grant::new(key, accessor.pd, bind.access, bind.iova.0, bind.length);
-        drop(state);
         self.let_go(&section, old);
-        old.map_or(Ok(()), |_| drain(&window.users)).map_err(refuse)
+        old.map_or(Ok(()), |_| window.drain(bh, state))
+            .map_err(refuse)
     }
 
     pub(super) fn invalidate_window(
@@ -251,10 +267,8 @@ impl Memory {
         {
             return Err(Rule::OtherQueuePair);
         }
-        let old = state.unbind();
-        drop(state);
-        self.let_go(section, old);
-        drain(&window.users)
+        self.let_go(section, state.unbind());
+        window.drain(bh, state)
     }
 
     /// Unbinds the type 2 windows of a destroyed queue pair, whose number will be reused. Sleeps.
