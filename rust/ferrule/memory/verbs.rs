@@ -25,7 +25,7 @@ pub(crate) struct Registration {
     key: Atomic<u32>,
     /// Kernel clients map with interrupts off, where the table cannot be used.
     fast: Option<Arc<FastRegion>>,
-    /// The DMA keys that the core makes for itself do not count towards `max_mr`.
+    /// Kernel clients' keys do not count towards `max_mr`, so that no process can crowd them out.
     counted: bool,
 }
 
@@ -127,10 +127,8 @@ impl MemoryVerbs for Adapter {
         fail_if_injected()?;
         let memory = &pd.device().memory;
         let plan = plan(pd, UserRange::default(), Access::empty());
-        let (grant, fast) = memory
-            .regions
-            .spend(|| memory.allocate_fast(plan, entries, gaps))?;
-        Ok(Registration::new(grant, fast, true))
+        let (grant, fast) = memory.allocate_fast(plan, entries, gaps)?;
+        Ok(Registration::new(grant, fast, false))
     }
 
     fn map_scatter(region: &Registration, list: Scatter<'_>) -> Result<u32> {
