@@ -257,6 +257,11 @@ static void multicast_refusals(void)
 	set_up();
 	CHECK_EQ(ibv_attach_mcast(pair_new(device, IBV_QPT_RC).a->qp, &group, 0), EINVAL);
 	CHECK_EQ(ibv_attach_mcast(pair.a->qp, &device->gid, 0), EINVAL);
+
+	CHECK_OK(ibv_attach_mcast(pair.a->qp, &group, 0));
+	CHECK_EQ(ibv_attach_mcast(pair.a->qp, &group, 1), EINVAL);
+	CHECK_OK(ibv_detach_mcast(pair.a->qp, &group, 0));
+	CHECK_OK(ibv_destroy_qp(pair.a->qp));
 }
 
 int main(void)
@@ -271,6 +276,6 @@ int main(void)
 	ktap_run(sends_only, "WRITE is refused");
 	ktap_run(bad_address_handles, "bad address handles are refused");
 	ktap_run(multicast_reaches_members, "multicast reaches each member once, and nobody else");
-	ktap_run(multicast_refusals, "only a UD QP joins, and only a multicast address");
+	ktap_run(multicast_refusals, "only a UD QP joins, only a multicast address, and only once");
 	return ktap_done();
 }

@@ -56,7 +56,9 @@ impl Groups {
         let _changing = self.changes.lock();
         let joined = self.groups.with(|groups| {
             match groups.iter_mut().find(|group| group.address == address) {
-                Some(group) if group.members.contains(&Some(qp)) => Ok(true),
+                // The core filters repeats, so this has another LID. It would count on a detach
+                // for each, and never destroy a queue pair that fails one.
+                Some(group) if group.members.contains(&Some(qp)) => Err(EINVAL),
                 Some(group) => {
                     let free = group.members.iter_mut().find(|member| member.is_none());
                     *free.ok_or(ENOMEM)? = Some(qp);
