@@ -16,7 +16,7 @@ use crate::{
     wire::{Batch, Deth, Extra, Header, Op, Position, Reth, Route, Service},
 };
 use kernel::cpu::CpuId;
-use rdma::verbs::Status;
+use rdma::verbs::{QpKind, Status};
 
 /// A Q_Key with this bit in a request stands for the queue pair's own (IBA 10.2.5).
 const CONTROLLED_QKEY: u32 = 1 << 31;
@@ -92,7 +92,8 @@ impl Requester {
         part: (u32, u32),
     ) -> Result<(), Blocked> {
         let reliable = header.service == Service::Rc;
-        let room = reliable || !cx.port().endpoint.congested();
+        // QP1's queue is short, and connecting must not wait for some process's backlog.
+        let room = reliable || cx.qp.kind == QpKind::Gsi || !cx.port().endpoint.congested();
         let Some(Ok(mut packet)) = room.then(|| batch.start(header, part.1)) else {
             return Err(self.wait(cx, Wait::Pause, delay::CONGESTION));
         };
