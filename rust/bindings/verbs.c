@@ -47,18 +47,25 @@ struct ib_udata *rdma_helper_uverbs_driver_udata(struct uverbs_attr_bundle *attr
 }
 
 /*
- * Returns the index of the interface behind a source GID, or zero if it is
- * gone, and says whether @dgid is an address of the same port and interface.
+ * Returns the index of the interface behind a source GID, or zero if it is gone
+ * or not in the port's namespace, and says whether @dgid is an address of the
+ * same port and interface.
  */
 int rdma_helper_rdma_gid_ifindex(const struct ib_gid_attr *sgid, const union ib_gid *dgid,
 				 bool *is_own)
 {
 	const struct ib_gid_attr *own;
-	struct net_device *netdev;
+	struct net_device *netdev, *port;
+	bool beside;
 
 	guard(rcu)();
 	netdev = rdma_read_gid_attr_ndev_rcu(sgid);
 	if (IS_ERR(netdev))
+		return 0;
+	port = ib_device_get_netdev(sgid->device, sgid->port_num);
+	beside = port && net_eq(dev_net(port), dev_net(netdev));
+	dev_put(port);
+	if (!beside)
 		return 0;
 	own = rdma_find_gid_by_port(sgid->device, dgid, sgid->gid_type, sgid->port_num, netdev);
 	*is_own = !IS_ERR(own);
