@@ -132,7 +132,7 @@ impl<D: LinkDriver> LinkType<D> {
             };
             registry.entries.lock().push(entry, GFP_KERNEL)?;
             let result = Self::add(registry, serial, driver, name, netdev).and_then(|()| {
-                let gone = registry.update(serial, |entry| entry.netdev == 0);
+                let gone = registry.update(serial, |entry| entry.gone);
                 (gone == Some(false)).then_some(0).ok_or(ENODEV)
             });
             if result.is_err() {
@@ -218,7 +218,7 @@ impl<D: LinkDriver> LinkType<D> {
         };
         for entry in registry.entries.lock().iter_mut() {
             if entry.device.as_ref().is_some_and(|held| held.1 == raw) {
-                (entry.netdev, entry.released) = (0, true);
+                (entry.netdev, entry.gone, entry.released) = (0, true, true);
             }
         }
     }

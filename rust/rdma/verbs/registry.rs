@@ -25,8 +25,10 @@ use kernel::{
 pub(super) struct Entry {
     /// Tells entries apart while they have no device.
     pub(super) serial: u64,
-    /// The address of the interface, or zero once either is gone.
+    /// The address of the interface, or zero once the device has let go of it.
     pub(super) netdev: usize,
+    /// Whether the interface or the device is gone.
+    pub(super) gone: bool,
     /// Keeps the C object allocated, though not registered.
     pub(super) device: Option<(ARef<kernel::device::Device>, *mut ib_device)>,
     /// Whether `dealloc_driver` has run.
@@ -157,12 +159,13 @@ impl<D: LinkDriver> Observer for Follower<D> {
             .filter(|entry| entry.netdev == netdev.as_raw().addr())
         {
             if matches!(event, net::Event::Unregister) {
-                entry.netdev = 0;
+                // A device that is changing namespace is missed, until the stack says it again.
+                entry.gone = true;
                 // SAFETY: The device is registered. Removal takes the RTNL, so it is queued.
                 Registry::with_device(entry, |device| unsafe {
                     bindings::ib_unregister_device_queued(device)
                 });
-            } else {
+            } else if !entry.gone {
                 // SAFETY: The device is ours and stays registered during the calls.
                 Registry::with_device(entry, |device| unsafe {
                     D::netdev_changed(Device::from_raw(device), event);
