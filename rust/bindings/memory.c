@@ -283,6 +283,11 @@ void rdma_helper_trace_odp_invalidate(u32 key, u64 iova, u64 size, u64 pages)
 
 /* dma-buf */
 
+bool rdma_helper_dma_buf_is_udmabuf(const struct dma_buf *buffer)
+{
+	return buffer->exp_name && !strcmp(buffer->exp_name, "udmabuf");
+}
+
 void rdma_helper_dma_buf_lock(struct dma_buf *buffer)
 {
 	dma_resv_lock(buffer->resv, NULL);

@@ -64,6 +64,23 @@ static void atomic_at_iova_zero(void)
 	CHECK_EQ(*word, 42);
 }
 
+/* DMA debugging must have nothing to say about a run this long. */
+static void one_huge_page(void)
+{
+	int memfd = CHECK_SYS(memfd_create("huge", MFD_ALLOW_SEALING | MFD_HUGETLB));
+	struct device *device = device_open();
+	struct udmabuf memory;
+	struct buffer *region;
+
+	allow_huge_pages();
+	CHECK_SYS(ftruncate(memfd, HUGE_PAGE));
+	memory = udmabuf_of(memfd, HUGE_PAGE);
+	region = dmabuf_register(device, memory.fd, HUGE_PAGE, 0);
+	CHECK_EQ(key_info(device, region->mr->lkey).segments, 1);
+	device_writes(pair_new(device, IBV_QPT_RC), region, 0, HUGE_PAGE, 1);
+	CHECK_PATTERN(memory.data, HUGE_PAGE, 1);
+}
+
 static void holds_the_buffer_until_released(void)
 {
 	struct device *device = device_open();
@@ -133,6 +150,8 @@ int main(int argc, char **argv)
 			 opcode_name(opcode));
 	}
 	ktap_run(atomic_at_iova_zero, "an atomic on a region at IOVA 0");
+	ktap_run(one_huge_page, "a udmabuf of one huge page is one segment");
+	release_huge_pages();
 	ktap_run(holds_the_buffer_until_released, "a region outlives the descriptor");
 	ktap_run(bad_arguments, "bad descriptors and ranges attach nothing");
 	test_module_unload(EXPORTER_NAME);

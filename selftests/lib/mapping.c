@@ -40,9 +40,14 @@ int memory_file(size_t length)
 	return fd;
 }
 
-uint8_t *map_hugetlb(size_t length)
+void allow_huge_pages(void)
 {
 	write_text("16", "/proc/sys/vm/nr_overcommit_hugepages");
+}
+
+uint8_t *map_hugetlb(size_t length)
+{
+	allow_huge_pages();
 	return CHECK_PTR(mmap(NULL, length, READ_WRITE,
 			      MAP_PRIVATE | MAP_ANONYMOUS | MAP_HUGETLB, -1, 0));
 }

@@ -18,6 +18,7 @@ uint8_t *map_shared(void *start, size_t length, int fd, size_t offset);
 int memory_file(size_t length);
 /* A page of hugetlbfs. Follow the cases that use one with release_huge_pages(). */
 uint8_t *map_hugetlb(size_t length);
+void allow_huge_pages(void);
 void release_huge_pages(void);
 
 /* Registers such memory with ACCESS_ALL, as a buffer without guard bytes. */

@@ -83,6 +83,19 @@ impl Attachment {
         unsafe { (*self.raw.as_ptr()).dmabuf }
     }
 
+    /// udmabuf is spared: its pages are a process's and need no preparing, but it would map them
+    /// for a device of its own, in segments too long for that, and so trip DMA debugging.
+    fn begin_access(&mut self) -> Result {
+        // SAFETY: The buffer is live.
+        if unsafe { bindings::dma_buf_is_udmabuf(self.buffer()) } {
+            return Ok(());
+        }
+        // SAFETY: The buffer is live.
+        to_result(unsafe { bindings::dma_buf_begin_cpu_access(self.buffer(), DIRECTION) })?;
+        self.accessing = true;
+        Ok(())
+    }
+
     fn end_access(&mut self) {
         if core::mem::take(&mut self.accessing) {
             // SAFETY: The buffer is live, and this pairs with a beginning.
@@ -159,9 +172,7 @@ impl<T: Importer> Dmabuf<T> {
         // beginning would wait for fences without a limit.
         attachment.end_access();
         attachment.wait(bindings::DMA_RESV_USAGE_READ, patience_ms)?;
-        // SAFETY: The buffer is live.
-        to_result(unsafe { bindings::dma_buf_begin_cpu_access(buffer, DIRECTION) })?;
-        attachment.accessing = true;
+        attachment.begin_access()?;
         attachment.mappings += 1;
 
         let slot = KBox::new_uninit(GFP_KERNEL_ACCOUNT)?;

@@ -9,10 +9,10 @@
 #include "dmabuf.h"
 #include "ktap.h"
 
-struct udmabuf udmabuf_new(size_t length)
+struct udmabuf udmabuf_of(int memfd, size_t length)
 {
 	int device = CHECK_SYS(open("/dev/udmabuf", O_RDWR));
-	struct udmabuf_create create = { .memfd = memory_file(length), .size = length };
+	struct udmabuf_create create = { .memfd = memfd, .size = length };
 	struct udmabuf made;
 
 	CHECK_SYS(fcntl(create.memfd, F_ADD_SEALS, F_SEAL_SHRINK));
@@ -21,6 +21,11 @@ struct udmabuf udmabuf_new(size_t length)
 	close(create.memfd);
 	close(device);
 	return made;
+}
+
+struct udmabuf udmabuf_new(size_t length)
+{
+	return udmabuf_of(memory_file(length), length);
 }
 
 void test_module_load(const char *name)

@@ -12,6 +12,8 @@ struct udmabuf {
 };
 
 struct udmabuf udmabuf_new(size_t length);
+/* Closes @memfd. */
+struct udmabuf udmabuf_of(int memfd, size_t length);
 
 struct movable {
 	int control, fd;
