@@ -120,7 +120,7 @@ static void link_deleted(void)
 static void *prefetch_and_fail(void *unused)
 {
 	CHECK_NE(prefetch_last_page(IBV_ADVISE_MR_FLAG_FLUSH), 0);
-	return NULL;
+	return unused;
 }
 
 static void link_deleted_in_verb(void)
