@@ -8,7 +8,10 @@
 //! C header: [`include/linux/dma-buf.h`](srctree/include/linux/dma-buf.h)
 
 use super::{unsupported, DmaDevice, Published, Section, View};
-use core::{ops::Deref, ptr::NonNull};
+use core::{
+    ops::Deref,
+    ptr::{null_mut, NonNull},
+};
 use kernel::{
     error::{from_err_ptr, to_result},
     new_mutex,
@@ -30,7 +33,8 @@ pub trait Importer: Send + Sync + 'static {
 ///
 /// # Invariants
 ///
-/// `map` is a kernel mapping of `size` bytes of system memory, and `list` maps them for DMA.
+/// `map` is a kernel mapping of `size` bytes of system memory, and `list` is null or maps them for
+/// DMA.
 pub struct Mapping {
     map: bindings::iosys_map,
     list: *mut bindings::sg_table,
@@ -83,16 +87,21 @@ impl Attachment {
         unsafe { (*self.raw.as_ptr()).dmabuf }
     }
 
-    /// udmabuf is spared: its pages are a process's and need no preparing, but it would map them
-    /// for a device of its own, in segments too long for that, and so trip DMA debugging.
+    /// Whether the buffer is a process's own pages, which never move and need no preparing.
+    ///
+    /// udmabuf maps them for DMA with no regard for segment limits or for other mappings of the
+    /// same pages, which trips DMA debugging. So it is asked for nothing but a kernel mapping.
+    fn is_plain(&self) -> bool {
+        // SAFETY: The buffer is live.
+        unsafe { bindings::dma_buf_is_udmabuf(self.buffer()) }
+    }
+
     fn begin_access(&mut self) -> Result {
-        // SAFETY: The buffer is live.
-        if unsafe { bindings::dma_buf_is_udmabuf(self.buffer()) } {
-            return Ok(());
+        if !self.is_plain() {
+            // SAFETY: The buffer is live.
+            to_result(unsafe { bindings::dma_buf_begin_cpu_access(self.buffer(), DIRECTION) })?;
+            self.accessing = true;
         }
-        // SAFETY: The buffer is live.
-        to_result(unsafe { bindings::dma_buf_begin_cpu_access(self.buffer(), DIRECTION) })?;
-        self.accessing = true;
         Ok(())
     }
 
@@ -119,6 +128,16 @@ impl Attachment {
         unsafe { bindings::dma_buf_lock(buffer) };
         // SAFETY: This thread took the lock.
         ScopeGuard::new(move || unsafe { bindings::dma_buf_unlock(buffer) })
+    }
+}
+
+/// # Safety
+///
+/// `list` is null or a mapping of `raw`, whose reservation lock the caller holds.
+unsafe fn unmap_list(raw: *mut bindings::dma_buf_attachment, list: *mut bindings::sg_table) {
+    if !list.is_null() {
+        // SAFETY: The caller guarantees it.
+        unsafe { bindings::dma_buf_unmap_attachment(raw, list, DIRECTION) };
     }
 }
 
@@ -177,13 +196,14 @@ impl<T: Importer> Dmabuf<T> {
 
         let slot = KBox::new_uninit(GFP_KERNEL_ACCOUNT)?;
         let _reservation = attachment.reserve();
-        // This is where a revoked buffer says so; `dma_buf_vmap` would warn instead.
-        // SAFETY: We hold the reservation lock.
-        let list = from_err_ptr(unsafe { bindings::dma_buf_map_attachment(raw, DIRECTION) })?;
+        let list = match attachment.is_plain() {
+            true => null_mut(),
+            // This is where a revoked buffer says so; `dma_buf_vmap` would warn instead.
+            // SAFETY: We hold the reservation lock.
+            false => from_err_ptr(unsafe { bindings::dma_buf_map_attachment(raw, DIRECTION) })?,
+        };
         // SAFETY: The list came from this attachment, and the lock outlives the guard.
-        let undo = ScopeGuard::new(|| unsafe {
-            bindings::dma_buf_unmap_attachment(raw, list, DIRECTION);
-        });
+        let undo = ScopeGuard::new(|| unsafe { unmap_list(raw, list) });
         // The exporter may still be copying the contents to their new place.
         attachment.wait(bindings::DMA_RESV_USAGE_KERNEL, patience_ms)?;
         let mut map = bindings::iosys_map::default();
@@ -195,8 +215,8 @@ impl<T: Importer> Dmabuf<T> {
             return Err(unsupported());
         }
         undo.dismiss();
-        // SAFETY: Both are live.
-        let (size, segments) = unsafe { ((*buffer).size, (*list).nents) };
+        // SAFETY: The buffer is live, and so is the list if there is one.
+        let (size, segments) = unsafe { ((*buffer).size, list.as_ref().map_or(0, |l| l.nents)) };
         // INVARIANT: Established above. There was no mapping, and only we make one.
         self.mapping.replace(Some(slot.write(Mapping {
             map,
@@ -220,7 +240,7 @@ impl<T: Importer> Dmabuf<T> {
         // SAFETY: The caller guarantees it, and nobody can see the mapping any more.
         unsafe {
             bindings::dma_buf_vunmap((*raw).dmabuf, &mut mapping.map);
-            bindings::dma_buf_unmap_attachment(raw, mapping.list, DIRECTION);
+            unmap_list(raw, mapping.list);
         }
         true
     }

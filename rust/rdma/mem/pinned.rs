@@ -5,7 +5,7 @@
 //! C header: [`include/rdma/ib_umem.h`](srctree/include/rdma/ib_umem.h)
 
 use super::{base_of, View};
-use crate::verbs::{Access, Device, Provider};
+use crate::verbs::{Access, AccessFlag, Device, Provider};
 use core::ptr::{null_mut, NonNull};
 use kernel::{
     error::from_err_ptr,
@@ -48,7 +48,9 @@ impl Umem {
         if current!().mm().is_none() || (address ^ iova as usize) & !PAGE_MASK != 0 {
             return Err(EINVAL);
         }
-        let flags = access.bits() as c_int;
+        // That flag means nothing to a CPU, and DMA debugging confuses two mappings of one page
+        // that differ in it.
+        let flags = (access & !AccessFlag::RelaxedOrdering).bits() as c_int;
         // SAFETY: The device is live and the task has an address space.
         let raw = unsafe { bindings::ib_umem_get_va(device.as_raw(), address, len, flags) };
         // INVARIANT: Every umem allows the smallest page size.
