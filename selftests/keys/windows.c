@@ -5,6 +5,9 @@
  * ferrule-run:
  * ferrule-run: module="local_copy=0"
  */
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include "keys.h"
 #include "mapping.h"
 #include "selftest.h"
@@ -240,15 +243,18 @@ static void remote_invalidation(void)
 
 static void exit_while_bound(void)
 {
-	size_t keys;
+	struct device *observer = device_open();
+	size_t keys = live_keys(observer);
+	int status;
 
-	device = device_open();
-	keys = live_keys(device);
-	start();
-	bind_window(OFFSET, LENGTH, READ_WRITE);
-	CHECK_OK(ibv_close_device(device->context));
-	device = device_open();
-	WAIT_FOR(live_keys(device) <= keys);
+	if (!CHECK_SYS(fork())) {
+		start();
+		bind_window(OFFSET, LENGTH, READ_WRITE);
+		_exit(0);
+	}
+	CHECK_SYS(wait(&status));
+	CHECK_EQ(status, 0);
+	WAIT_FOR(live_keys(observer) <= keys);
 }
 
 int main(void)
@@ -266,7 +272,7 @@ int main(void)
 			 type == IBV_MW_TYPE_1 ? "its whole PD" : "only the QP that bound it");
 		ktap_run(rebinding, "type %d %s be bound while valid", type,
 			 type == IBV_MW_TYPE_1 ? "can" : "cannot");
-		ktap_run(exit_while_bound, "type %d: closing the device releases a binding", type);
+		ktap_run(exit_while_bound, "type %d: exiting releases a binding", type);
 	}
 	type = IBV_MW_TYPE_2;
 	ktap_run(zero_based, "type 2 can be zero-based");

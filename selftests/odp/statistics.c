@@ -38,7 +38,7 @@ static long shown(const char *object, const char *name, int *count)
 	long sum = 0, value;
 	FILE *output;
 
-	snprintf(command, sizeof(command), "rdma stat show %s | grep -w %s", object, device->name);
+	snprintf(command, sizeof(command), "rdma stat show %s", object);
 	output = CHECK_PTR(popen(command, "r"));
 	for (*count = 0; fscanf(output, "%63s", word) == 1;) {
 		if (!strcmp(word, name) && fscanf(output, "%ld", &value) == 1) {

@@ -15,7 +15,7 @@ import links
 # Each program, and the counter which proves that it did not fall back to pinning.
 PROGRAMS = {
     "ibv_rc_pingpong -c -n 50 -s 20000 -o": "page_faults",
-    "ibv_rc_pingpong -c -n 50 -s 20000 -o -i": "page_faults",
+    "ibv_rc_pingpong -c -n 50 -s 20000 -o -O": "page_faults",
     "ibv_rc_pingpong -c -n 50 -s 20000 -o -P": "page_prefetch",
     "ib_write_bw -F -n 50 --odp": "page_faults",
     "ib_read_bw -F -n 50 --odp": "page_faults",
