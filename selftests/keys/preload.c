@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * The preload library's own work: the forms of ibv_reg_mr_ex(), and leaving
- * other devices alone. dmabuf.c and rereg.c cover its other two verbs.
+ * The preload library's own work: the forms of ibv_reg_mr_ex(), QP reset, and
+ * leaving other devices alone. dmabuf.c and rereg.c cover its other two verbs.
  */
 #include "dmabuf.h"
 #include "keys.h"
@@ -65,6 +65,38 @@ static void bad_requests(void)
 		 IBV_REREG_MR_ERR_INPUT);
 }
 
+/* Two QPs take turns at one CQ, often enough for its ring to wrap. */
+static void reset_removes_completions(void)
+{
+	struct device *device = device_open();
+	struct ibv_cq *cq = CHECK_PTR(ibv_create_cq(device->context, 15, NULL, NULL, 0));
+	struct ibv_qp_init_attr init = {
+		.send_cq = cq, .recv_cq = cq, .qp_type = IBV_QPT_RC, .cap.max_recv_wr = 8,
+		.cap.max_recv_sge = 1,
+	};
+	struct endpoint ends[2];
+
+	for (int i = 0; i < 2; i++) {
+		ends[i] = (struct endpoint){ device, qp_defaults(IBV_QPT_RC) };
+		ends[i].qp = CHECK_PTR(ibv_create_qp(device->pd, &init));
+	}
+	for (int round = 0; round < 4; round++) {
+		for (int id = 0; id < 10; id++) {
+			struct endpoint *end = &ends[id % 2];
+
+			if (id < 2)
+				endpoint_move(end, IBV_QPS_INIT);
+			post_recv_list(end, id, NULL, 0);
+			endpoint_move(end, IBV_QPS_ERR);
+		}
+		endpoint_move(&ends[round % 2], IBV_QPS_RESET);
+		for (int id = !(round % 2); id < 10; id += 2)
+			EXPECT_WC(cq, id, IBV_WC_WR_FLUSH_ERR);
+		EXPECT_IDLE(cq);
+		endpoint_move(&ends[!(round % 2)], IBV_QPS_RESET);
+	}
+}
+
 /* rxe's kernel driver would accept this re-registration if the library sent it. */
 static void other_devices_pass_through(void)
 {
@@ -85,6 +117,7 @@ int main(int argc, char **argv)
 	use_preload(argv);
 	ktap_run(extended_registration, "ibv_reg_mr_ex by address, IOVA and descriptor");
 	ktap_run(bad_requests, "contradictory and unsupported requests are refused");
+	ktap_run(reset_removes_completions, "a reset removes that QP's completions and no others");
 
 	/* rxe needs a namespace of its own, because Ferrule has the UDP port here. */
 	shell("ip netns add other && ip -n other link add dummy0 up type dummy");

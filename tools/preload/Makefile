@@ -14,10 +14,10 @@ all: $(O)/$(LIBRARY)
 
 # Linked with libibverbs, so that RTLD_NEXT finds it even in a program, such as
 # Python, that loads it privately.
-$(O)/$(LIBRARY): preload.c Makefile
+$(O)/$(LIBRARY): register.c reset.c preload.h Makefile
 	@mkdir -p $(@D)
 	$(CC) $(CPPFLAGS) $(CFLAGS) -Wall -Wextra -fPIC -shared $(LDFLAGS) \
-		-Wl,-z,defs -Wl,-soname,$(LIBRARY) -o $@ $< -libverbs
+		-Wl,-z,defs -Wl,-soname,$(LIBRARY) -o $@ $(filter %.c,$^) -libverbs
 
 install: all
 	install -D -m 644 -t $(DESTDIR)$(LIBDIR) $(O)/$(LIBRARY)

@@ -1,34 +1,25 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * libferrule-preload.so: the registration verbs that Ferrule implements and
- * rdma-core's rxe provider does not.
+ * The registration verbs that Ferrule implements and the provider does not.
  *
  * Each wrapper calls libibverbs first. It takes over only when the provider
  * has no such verb and the device is Ferrule, so other devices get exactly
  * the call, the result and the errno that they would get without it.
  */
 #define _GNU_SOURCE
-#include <dlfcn.h>
-#include <errno.h>
-#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
 
-#include <infiniband/verbs.h>
 #include <rdma/ib_user_ioctl_cmds.h>
 #include <rdma/ib_user_ioctl_verbs.h>
 #include <rdma/ib_user_verbs.h>
 #include <rdma/rdma_user_ioctl_cmds.h>
 
-#define FERRULE_VENDOR_ID	0xffffff
-#define FERRULE_PART_ID		0xfe44
+#include "preload.h"
 
 #define ARRAY_SIZE(a)		(sizeof(a) / sizeof((a)[0]))
 #define MAX_ATTRS		9
-
-/* The definition of @name that this library hides. */
-#define NEXT(name)		((typeof(&name))dlsym(RTLD_NEXT, #name))
 
 /* What libibverbs expects behind every ibv_mr: ibv_dereg_mr() reads and frees it. */
 struct region {
@@ -38,20 +29,6 @@ struct region {
 };
 
 #define REGION_TYPE_DMABUF	3
-
-/* Root can rewrite a device's name and description, but not these. */
-static bool is_ferrule(struct ibv_context *context)
-{
-	struct ibv_device_attr attr;
-	int saved = errno;
-	bool ours;
-
-	ours = !ibv_query_device(context, &attr) &&
-	       attr.vendor_id == FERRULE_VENDOR_ID &&
-	       attr.vendor_part_id == FERRULE_PART_ID;
-	errno = saved;
-	return ours;
-}
 
 static struct ib_uverbs_attr attr_object(uint16_t id, uint32_t handle)
 {
