@@ -41,7 +41,7 @@ def explicit_on_demand_paging():
 
 
 def implicit_on_demand_paging():
-    ktap.check(pingpong("-o -i")["page_faults"] > 0, "no page faulted")
+    ktap.check(pingpong("-o -O")["page_faults"] > 0, "no page faulted")
 
 
 def write_and_read_through_the_connection_manager():

@@ -314,9 +314,9 @@ static void fail_each(void)
 		ktap_context("allocation %u", nth);
 		error = step();
 		refusals += !!error;
-		/* The core reports a failed lookup of a route or of a page in its own words. */
+		/* The core reports a failed lookup of a route, page or file in its own words. */
 		if (error && (!struck || (error != ENOMEM && error != ENOBUFS && error != EFAULT &&
-					  error != ENETUNREACH && error != EAGAIN)))
+					  error != ENETUNREACH && error != EAGAIN && error != ENOENT)))
 			FAIL("%s", strerror(error));
 	}
 	ktap_note("%u allocations, of which %u gave an error", nth - 2, refusals);

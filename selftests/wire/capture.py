@@ -138,6 +138,7 @@ def decode(packets):
         # Payloads are random, so nothing is to be guessed about protocols inside them.
         output = run(
             f"tshark -n -r {file.name} -o ip.check_checksum:TRUE -o udp.check_checksum:TRUE "
+            "-o udp.ignore_ipv6_zero_checksum:TRUE "
             "--disable-all-protocols --enable-protocol frame,eth,ethertype,ip,ipv6,udp,infiniband "
             "-T fields -e infiniband.bth.opcode -e _ws.expert.message -e _ws.malformed"
         )

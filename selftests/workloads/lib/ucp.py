@@ -17,4 +17,6 @@ def environment(transport: str, on_demand: bool) -> dict[str, str]:
         # A strong fence needs a key that UCX can make only on mlx5.
         "UCX_FENCE_MODE": "weak",
         "UCX_REG_NONBLOCK_MEM_TYPES": "host" if on_demand else "",
+        # Left to itself, UCX copies all UD traffic through pinned buffers.
+        "UCX_ZCOPY_THRESH": "1024" if on_demand and transport == "ud_verbs" else "auto",
     }
