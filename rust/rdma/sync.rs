@@ -68,6 +68,15 @@ pub fn cond_resched() {
     unsafe { bindings::cond_resched() };
 }
 
+/// Orders all earlier loads and stores before all later ones, as other CPUs see them.
+///
+/// The `kernel` crate's function of this name takes an argument in Linux 7.3 and none in 7.2.
+#[inline(always)]
+pub fn smp_mb() {
+    // SAFETY: It has no preconditions.
+    unsafe { kernel::bindings::smp_mb() };
+}
+
 /// A spinlock that softirqs take too, so that every holder has bottom halves off.
 ///
 /// Asking for a [`Bh`] lets a caller turn them off once for several locks.

@@ -17,12 +17,12 @@ use core::net::IpAddr;
 use kernel::{
     prelude::*,
     static_lock_class,
-    sync::{atomic::Atomic, barrier::smp_mb, Arc},
+    sync::{atomic::Atomic, Arc},
 };
 use rdma::{
     new_spinlock_bh, new_spinlock_irq,
     rcu::Entry,
-    sync::{cond_resched, Bh, SpinLockBh, SpinLockIrq},
+    sync::{cond_resched, smp_mb, Bh, SpinLockBh, SpinLockIrq},
     verbs::{
         QpCapacity, QpHandle, QpKind, QpState, RecvRequest, SendRequest, SrqAttributes, Upcall,
         User,

@@ -7,7 +7,7 @@
 //! per-CPU word, and a writer spins until every reader that it finds has left. Readers share no
 //! cache line and never wait; with no reader about, a writer pays one load for each CPU.
 
-use crate::sync::Bh;
+use crate::sync::{smp_mb, Bh};
 use core::{
     marker::PhantomData,
     ptr::{null_mut, NonNull},
@@ -15,10 +15,7 @@ use core::{
 use kernel::{
     prelude::*,
     processor::cpu_relax,
-    sync::{
-        atomic::{Acquire, Atomic, Full, Relaxed, Release},
-        barrier::smp_mb,
-    },
+    sync::atomic::{Acquire, Atomic, Full, Relaxed, Release},
 };
 
 /// The low bits of a CPU's word count its open sections.

@@ -87,7 +87,10 @@ impl DeviceAttributes {
 
     pub(super) fn to_raw(&self, guid: u64) -> bindings::ib_device_attr {
         use bindings::*;
-        let int = |value: u32| i32::try_from(value).unwrap_or(i32::MAX);
+        // These fields are signed in Linux 7.2 and unsigned in 7.3.
+        fn int<T: TryFrom<u32> + Default>(value: u32) -> T {
+            T::try_from(value.min(i32::MAX as u32)).unwrap_or_default()
+        }
         let flag = |on: bool, flag: u32| if on { u64::from(flag) } else { 0 };
         let mut raw = ib_device_attr {
             sys_image_guid: guid,

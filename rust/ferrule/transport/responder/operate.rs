@@ -12,8 +12,10 @@ use crate::{
     transport::{buffer::Buffer, journal::Cause, Cx},
     wire::{Nak, Op, Reth},
 };
-use kernel::sync::barrier::smp_mb;
-use rdma::verbs::{AccessFlag, Sge};
+use rdma::{
+    sync::smp_mb,
+    verbs::{AccessFlag, Sge},
+};
 
 impl Executor {
     fn admit_response(&self, right: AccessFlag, why: &'static str) -> Result<(), Halt> {
