@@ -77,7 +77,7 @@ static void reset_removes_completions(void)
 	struct endpoint ends[2];
 
 	for (int i = 0; i < 2; i++) {
-		ends[i] = (struct endpoint){ device, qp_defaults(IBV_QPT_RC) };
+		ends[i] = (struct endpoint){ .device = device, .options = qp_defaults(IBV_QPT_RC) };
 		ends[i].qp = CHECK_PTR(ibv_create_qp(device->pd, &init));
 	}
 	for (int round = 0; round < 4; round++) {
