@@ -119,7 +119,7 @@ def main() -> int:
     results = Results(describe(arguments))
 
     loaded = module.reloaded(arguments.module) if arguments.module else contextlib.nullcontext()
-    with loaded, Stage(arguments.seconds) as stage:
+    with loaded, Stage(arguments.driver or DRIVERS, arguments.seconds) as stage:
         measure(chosen, arguments.repeats, stage, results)
         results.save(arguments.output / "results.json")
         print("", *filter(None, (table.text() for table in tables.every(results))), sep="\n")

@@ -1,11 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * register DEVICE BYTES small|huge HELD SECONDS
+ * register BYTES small|huge HELD SECONDS DEVICE...
  *
  * Times ibv_reg_mr plus ibv_dereg_mr of resident memory, in two ways:
  *  - first: HELD regions are registered and then all released, so that on a
  *    new device no registration finds a released key to reuse;
  *  - again: one region at a time for SECONDS, so that every registration can.
+ *
+ * The devices take turns at every call, because the differences sought are
+ * below the noise between two runs.
  */
 #include <err.h>
 #include <stdlib.h>
@@ -14,46 +17,69 @@
 
 #include "bench.h"
 
+#define MAX_DEVICES	2
 #define MAX_HELD	1024
 #define KEPT_ROUNDS	1024
 #define MIN_ROUNDS	5
 
-static double round_us(struct bench_device *device, void *memory, size_t length, int held)
-{
-	struct ibv_mr *regions[MAX_HELD];
-	double start = bench_seconds();
+static struct bench_device devices[MAX_DEVICES];
+static int count;
+static void *memory;
+static size_t length;
 
-	for (int i = 0; i < held; i++)
-		regions[i] = bench_register(device, memory, length, 0);
-	for (int i = 0; i < held; i++)
-		bench_require(!ibv_dereg_mr(regions[i]), "ibv_dereg_mr");
-	return (bench_seconds() - start) / held * 1e6;
+/* Gives each device's microseconds for one region. Device `lead` goes first. */
+static void round_us(int held, int flags, int lead, double us[MAX_DEVICES])
+{
+	static struct ibv_mr *regions[MAX_HELD][MAX_DEVICES];
+
+	memset(us, 0, MAX_DEVICES * sizeof(*us));
+	for (int step = 0; step < 2 * held; step++) {
+		for (int turn = 0; turn < count; turn++) {
+			int i = (lead + step % held + turn) % count;
+			struct ibv_mr **region = &regions[step % held][i];
+			double start = bench_seconds();
+
+			if (step < held)
+				*region = bench_register(&devices[i], memory, length, flags);
+			else
+				bench_require(!ibv_dereg_mr(*region), "ibv_dereg_mr");
+			us[i] += (bench_seconds() - start) / held * 1e6;
+		}
+	}
 }
 
 int main(int argc, char **argv)
 {
-	struct bench_device device;
-	double times[KEPT_ROUNDS], end;
-	size_t length, rounds = 0;
-	void *memory;
+	double first[MAX_DEVICES], us[MAX_DEVICES], again[MAX_DEVICES][KEPT_ROUNDS], end;
+	size_t rounds;
 	int held;
 
-	held = argc == 6 ? atoi(argv[4]) : 0;
+	count = argc - 5;
+	held = count >= 1 && count <= MAX_DEVICES ? atoi(argv[3]) : 0;
 	if (held < 1 || held > MAX_HELD)
-		errx(2, "usage: register DEVICE BYTES small|huge HELD(1-%d) SECONDS", MAX_HELD);
-	device = bench_open(argv[1]);
-	length = strtoul(argv[2], NULL, 0);
-	memory = bench_map_filled(length, !strcmp(argv[3], "huge"));
+		errx(2, "usage: register BYTES small|huge HELD(1-%d) SECONDS DEVICE [DEVICE]",
+		     MAX_HELD);
+	for (int i = 0; i < count; i++)
+		devices[i] = bench_open(argv[5 + i]);
+	length = strtoul(argv[1], NULL, 0);
+	memory = bench_map_filled(length, !strcmp(argv[2], "huge"));
 
-	/* Pays for lazy linking, and for an emulator's translation, with a key that stays taken. */
-	round_us(&device, memory, BENCH_PAGE, 1);
-	bench_register(&device, memory, BENCH_PAGE, 0);
+	/* Pays for lazy linking, and for an emulator's translation, with keys of another pool. */
+	round_us(2, IBV_ACCESS_REMOTE_READ, 0, us);
 
-	bench_result("first", round_us(&device, memory, length, held));
-	end = bench_seconds() + atof(argv[5]);
-	while (rounds < MIN_ROUNDS || bench_seconds() < end)
-		times[rounds++ % KEPT_ROUNDS] = round_us(&device, memory, length, 1);
-	bench_result("again", bench_median(times, MIN(rounds, KEPT_ROUNDS)));
+	round_us(held, 0, 0, first);
+	end = bench_seconds() + atof(argv[4]);
+	for (rounds = 0; rounds < MIN_ROUNDS || bench_seconds() < end; rounds++) {
+		round_us(1, 0, rounds % count, us);
+		for (int i = 0; i < count; i++)
+			again[i][rounds % KEPT_ROUNDS] = us[i];
+	}
+	for (int i = 0; i < count; i++) {
+		const char *name = argv[5 + i];
+
+		bench_result_of("first", name, first[i]);
+		bench_result_of("again", name, bench_median(again[i], MIN(rounds, KEPT_ROUNDS)));
+	}
 	bench_result("rounds", rounds);
 	return 0;
 }

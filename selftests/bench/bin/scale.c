@@ -1,17 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * scale DEVICE qps|regions COUNT
+ * scale DEVICE qps|regions COUNT OTHER
  *
- * Creates a tenth of COUNT objects, then the rest. Prints the time and kernel
- * memory that one object took in each stage, and the cost of an 8-byte WRITE
- * when the WRITEs are spread at random over the few and over all of them.
+ * Fills DEVICE with COUNT objects, and the device OTHER with a tenth as many.
+ * Prints, for the many and the few, the kernel memory of an object, the time
+ * to create one of the last tenth, and the cost of 8-byte WRITEs that are
+ * spread over all at random. What is timed alternates between the devices.
  *
  * scale DEVICE idle COUNT
  *
  * Uses COUNT queue pairs and an on-demand region once, then sleeps.
  */
 #include <err.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -21,95 +21,113 @@
 #define SLICES		21
 #define SLICE_WRITES	2000
 
-static struct bench_device device;
-static struct bench_write base;
-/* For each object, a WRITE that uses it. */
-static struct bench_write *uses;
+struct crowd {
+	const char *name;
+	struct bench_device device;
+	struct bench_write base;
+	/* For each object, a WRITE that uses it. */
+	struct bench_write *uses;
+	size_t count;
+	double create_seconds, write_seconds[SLICES];
+};
 
-static void add_qps(size_t first, size_t end)
+static bool of_regions;
+
+static struct crowd crowd_open(const char *name, const char *device, size_t most, int flags)
 {
-	for (size_t i = first; i < end; i += 2) {
-		struct ibv_qp *pair[2];
+	struct crowd crowd = { .name = name, .device = bench_open(device) };
+	char *memory = bench_map_filled(BENCH_PAGE, false);
+	struct ibv_mr *mr = bench_register(&crowd.device, memory, BENCH_PAGE, flags);
+	struct ibv_qp *pair[2];
 
-		bench_connect(&device, pair);
-		uses[i] = base;
-		uses[i].qp = pair[0];
-		uses[i + 1] = base;
-		uses[i + 1].qp = pair[1];
+	bench_connect(&crowd.device, pair);
+	crowd.base = (struct bench_write){ pair[0], memory, mr->lkey, memory + 64, mr->rkey, 8 };
+	crowd.uses = calloc(most, sizeof(*crowd.uses));
+	bench_require(crowd.uses, "calloc");
+	return crowd;
+}
+
+static void add_two(struct crowd *crowd)
+{
+	struct ibv_qp *pair[2] = { crowd->base.qp, crowd->base.qp };
+
+	if (!of_regions)
+		bench_connect(&crowd->device, pair);
+	for (int i = 0; i < 2; i++) {
+		struct bench_write *use = &crowd->uses[crowd->count++];
+
+		*use = crowd->base;
+		use->qp = pair[i];
+		/* The regions share a page, so that only the number of keys differs. */
+		if (of_regions)
+			use->rkey = bench_register(&crowd->device, use->to, use->length, 0)->rkey;
 	}
 }
 
-/* The regions share a page, so that only the number of keys differs between stages. */
-static void add_regions(size_t first, size_t end)
+/* Returns the kernel memory that each new object took. */
+static double grow(struct crowd *crowd, size_t count)
 {
-	for (size_t i = first; i < end; i++) {
-		uses[i] = base;
-		uses[i].rkey = bench_register(&device, base.to, base.length, 0)->rkey;
-	}
+	double before = bench_kernel_bytes(), added = count - crowd->count;
+
+	while (crowd->count < count)
+		add_two(crowd);
+	return (bench_kernel_bytes() - before) / added;
 }
 
-static void result(const char *name, const char *stage, double value)
-{
-	char full[32];
-
-	snprintf(full, sizeof(full), "%s.%s", name, stage);
-	bench_result(full, value);
-}
-
-static void grow(void (*add)(size_t, size_t), size_t first, size_t end, const char *stage)
-{
-	double kernel = bench_kernel_bytes(), start = bench_seconds();
-
-	add(first, end);
-	result("create", stage, (bench_seconds() - start) / (end - first) * 1e6);
-	result("memory", stage, (bench_kernel_bytes() - kernel) / (end - first));
-}
-
-static double write_us(size_t objects)
+static double write_slice(struct crowd *crowd)
 {
 	static struct bench_write writes[SLICE_WRITES];
-	double times[SLICES];
 
-	for (int slice = 0; slice < SLICES; slice++) {
-		for (size_t i = 0; i < SLICE_WRITES; i++)
-			writes[i] = uses[random() % objects];
-		times[slice] = bench_stream(&device, writes, SLICE_WRITES, BENCH_DEPTH);
+	for (size_t i = 0; i < SLICE_WRITES; i++)
+		writes[i] = crowd->uses[random() % crowd->count];
+	return bench_stream(&crowd->device, writes, SLICE_WRITES, BENCH_DEPTH);
+}
+
+static void compare(const char *device, const char *other, size_t count)
+{
+	size_t tenth = count / 10;
+	struct crowd both[] = {
+		crowd_open("many", device, count, 0),
+		crowd_open("few", other, tenth, 0),
+	};
+
+	bench_result("memory.few", grow(&both[0], tenth));
+	bench_result("memory.many", grow(&both[0], count - tenth));
+	for (size_t turn = 0; turn < tenth; turn++) {
+		double start = bench_seconds();
+
+		add_two(&both[turn % 2]);
+		both[turn % 2].create_seconds += bench_seconds() - start;
 	}
-	return bench_median(times, SLICES) / SLICE_WRITES * 1e6;
+	for (int turn = 0; turn < 2 * SLICES; turn++)
+		both[turn % 2].write_seconds[turn / 2] = write_slice(&both[turn % 2]);
+	for (struct crowd *crowd = both; crowd < both + 2; crowd++) {
+		bench_result_of("create", crowd->name, crowd->create_seconds / tenth * 1e6);
+		bench_result_of("write", crowd->name,
+				bench_median(crowd->write_seconds, SLICES) / SLICE_WRITES * 1e6);
+	}
+}
+
+static void idle(const char *device, size_t count)
+{
+	struct crowd crowd = crowd_open("idle", device, count, IBV_ACCESS_ON_DEMAND);
+
+	grow(&crowd, count);
+	bench_stream(&crowd.device, crowd.uses, count, BENCH_DEPTH);
+	bench_result(crowd.name, count);
+	pause();
 }
 
 int main(int argc, char **argv)
 {
-	size_t count = argc == 4 ? strtoul(argv[3], NULL, 0) : 0;
-	void (*add)(size_t first, size_t end);
-	struct ibv_qp *pair[2];
-	struct ibv_mr *region;
-	char *memory;
-	bool idle;
+	size_t count = argc >= 4 ? strtoul(argv[3], NULL, 0) : 0;
 
-	if (!count || count % 20)
-		errx(2, "usage: scale DEVICE qps|regions|idle COUNT (a multiple of 20)");
-	idle = !strcmp(argv[2], "idle");
-	add = strcmp(argv[2], "regions") ? add_qps : add_regions;
-	uses = calloc(count, sizeof(*uses));
-	bench_require(uses, "calloc");
-
-	device = bench_open(argv[1]);
-	bench_connect(&device, pair);
-	memory = bench_map_filled(BENCH_PAGE, false);
-	region = bench_register(&device, memory, BENCH_PAGE, idle ? IBV_ACCESS_ON_DEMAND : 0);
-	base = (struct bench_write){ pair[0], memory, region->lkey, memory + 64, region->rkey, 8 };
-
-	if (idle) {
-		add_qps(0, count);
-		bench_stream(&device, uses, count, BENCH_DEPTH);
-		bench_result("idle", count);
-		pause();
-		return 0;
-	}
-	grow(add, 0, count / 10, "few");
-	result("write", "few", write_us(count / 10));
-	grow(add, count / 10, count, "many");
-	result("write", "many", write_us(count));
+	if (!count || count % 20 || argc != (strcmp(argv[2], "idle") ? 5 : 4))
+		errx(2, "usage: scale DEVICE qps|regions|idle COUNT(a multiple of 20) [OTHER]");
+	of_regions = !strcmp(argv[2], "regions");
+	if (argc == 5)
+		compare(argv[1], argv[4], count);
+	else
+		idle(argv[1], count);
 	return 0;
 }

@@ -36,6 +36,7 @@ struct bench_write {
 
 void bench_require(bool ok, const char *what);
 void bench_result(const char *name, double value);
+void bench_result_of(const char *name, const char *subject, double value);
 double bench_seconds(void);
 double bench_median(double *values, size_t count);
 double bench_proc_bytes(const char *file, const char *field);

@@ -43,11 +43,11 @@ def every() -> Iterator[Probe]:
             drivers = WITH_RXE if kind == "cold" else FERRULE
             yield Probe(f"paging.{use}.{kind}", drivers, partial(programs.paging, use, kind))
 
-    yield Probe("register.4k.small", WITH_RXE, partial(programs.register, "4k", "small"))
+    yield Probe("register.4k.small", FERRULE, partial(programs.register, "4k", "small"))
     for size in ("1m", "64m"):
         for pages in ("small", "huge"):
             name = f"register.{size}.{pages}"
-            yield Probe(name, WITH_RXE, partial(programs.register, size, pages))
+            yield Probe(name, FERRULE, partial(programs.register, size, pages))
 
     for objects in programs.SCALES:
         yield Probe(f"scale.{objects}", FERRULE, partial(programs.scale, objects))

@@ -19,7 +19,7 @@ MODULE = BUILD / "bench/kmod/ferrule_bench.ko"
 TRACING = Path("/sys/kernel/tracing")
 
 # Bytes, and how many regions are held at once to measure a miss.
-REGISTRATIONS = {"4k": (4 << 10, 256), "1m": (1 << 20, 32), "64m": (64 << 20, 2)}
+REGISTRATIONS = {"4k": (4 << 10, 256), "1m": (1 << 20, 32), "64m": (64 << 20, 8)}
 SCALES = {"qps": 1000, "regions": 100_000}
 PAGING_KINDS = ("pinned", "cold", "warm", "prefetched", "implicit")
 PAGING_UNITS = {
@@ -74,17 +74,19 @@ def locks(_stage: Stage, _driver: str) -> list[Sample]:
 
 
 def register(size: str, pages: str, stage: Stage, driver: str) -> list[Sample]:
-    """Registering and releasing a region, on a cache miss and on a hit."""
+    """Registering and releasing a region, on a cache miss and on a hit, beside rxe if it runs."""
     length, held = REGISTRATIONS[size]
-    end = stage.fresh(driver)
-    figures = _program("register", end, length, pages, held, stage.seconds / 2)
-    if driver == "ferrule":
-        count = counters.read(end.device)
-        check(count["key_cache_misses"] >= held, f"fewer than {held} misses: {count}")
-        check(count["key_cache_hits"] >= figures["rounds"], f"the cache was not warm: {count}")
+    devices = {driver: stage.fresh(driver).device}
+    if "rxe" in stage.drivers:
+        devices["rxe"] = stage.one("rxe").device
+    figures = _parse(run([BIN / "register", length, pages, held, stage.seconds, *devices.values()]))
+    count = counters.read(devices[driver])
+    check(count["key_cache_misses"] >= held, f"fewer than {held} misses: {count}")
+    check(count["key_cache_hits"] >= figures["rounds"], f"the cache was not warm: {count}")
     return [
-        Sample(f"register.{size}.{pages}.miss", driver, figures["first"], "us"),
-        Sample(f"register.{size}.{pages}.hit", driver, figures["again"], "us"),
+        Sample(f"register.{size}.{pages}.{way}", subject, figures[f"{name}.{device}"], "us")
+        for way, name in (("miss", "first"), ("hit", "again"))
+        for subject, device in devices.items()
     ]
 
 
@@ -110,7 +112,8 @@ def warm(stage: Stage, driver: str) -> list[Sample]:
 def scale(objects: str, stage: Stage, driver: str) -> list[Sample]:
     """The cost of a queue pair or a region, among few and among ten times as many."""
     samples = []
-    for name, value in _program("scale", stage.fresh(driver), objects, SCALES[objects]).items():
+    end, other = stage.fresh(driver), stage.ends(driver)[1]
+    for name, value in _program("scale", end, objects, SCALES[objects], other.device).items():
         what, _, among = name.partition(".")
         unit = "B" if what == "memory" else "us"
         samples.append(Sample(f"scale.{objects}.{what}", among, value, unit))

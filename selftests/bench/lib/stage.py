@@ -6,6 +6,7 @@ device in each. They stay up for the whole run, so drivers can take turns.
 """
 
 import contextlib
+from collections.abc import Sequence
 from pathlib import Path
 
 import links
@@ -19,8 +20,9 @@ MTU = 9000
 class Stage(contextlib.ExitStack):
     """Makes links when they are first asked for, and removes them on exit."""
 
-    def __init__(self, seconds: float) -> None:
+    def __init__(self, drivers: Sequence[str], seconds: float) -> None:
         super().__init__()
+        self.drivers = drivers
         # How long each perftest run should move data for.
         self.seconds = seconds
         self._ends: dict[str, tuple[End, End]] = {}
@@ -48,13 +50,12 @@ class Stage(contextlib.ExitStack):
         return self.ends(driver)[0]
 
     def fresh(self, driver: str) -> End:
-        """The same device, with nothing in its key cache. Only Ferrule has a cache."""
-        end = self.one(driver)
-        if driver == "ferrule":
+        """The same device, after emptying the key caches of both. Only Ferrule has one."""
+        for end in self.ends(driver) if driver == "ferrule" else ():
             links.delete(end.device, end.ns)
             links.add(end.device, end.netdev, driver, end.ns)
             links.wait_gid(end.device, end.address)
-        return end
+        return self.one(driver)
 
 
 def netdev_bytes(end: End) -> int:

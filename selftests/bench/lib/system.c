@@ -23,6 +23,12 @@ void bench_result(const char *name, double value)
 	fflush(stdout);
 }
 
+void bench_result_of(const char *name, const char *subject, double value)
+{
+	printf("%s.", name);
+	bench_result(subject, value);
+}
+
 double bench_seconds(void)
 {
 	struct timespec now;
