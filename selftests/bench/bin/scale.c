@@ -3,9 +3,9 @@
  * scale DEVICE qps|regions COUNT OTHER
  *
  * Fills DEVICE with COUNT objects, and the device OTHER with a tenth as many.
- * Prints, for the many and the few, the kernel memory of an object, the time
- * to create one of the last tenth, and the cost of 8-byte WRITEs that are
- * spread over all at random. What is timed alternates between the devices.
+ * Prints, for the many and the few, the kernel memory of an object, the cost
+ * of 8-byte WRITEs that are spread over all at random, and the time to create
+ * one more. What is timed alternates between the devices.
  *
  * scale DEVICE idle COUNT
  *
@@ -87,20 +87,22 @@ static void compare(const char *device, const char *other, size_t count)
 {
 	size_t tenth = count / 10;
 	struct crowd both[] = {
-		crowd_open("many", device, count, 0),
-		crowd_open("few", other, tenth, 0),
+		crowd_open("many", device, count + tenth, 0),
+		crowd_open("few", other, 2 * tenth, 0),
 	};
 
-	bench_result("memory.few", grow(&both[0], tenth));
-	bench_result("memory.many", grow(&both[0], count - tenth));
+	/* The first objects would hide in what the kernel's allocators have spare. */
+	grow(&both[0], tenth);
+	bench_result("memory.many", grow(&both[0], count));
+	bench_result("memory.few", grow(&both[1], tenth));
+	for (int turn = 0; turn < 2 * SLICES; turn++)
+		both[turn % 2].write_seconds[turn / 2] = write_slice(&both[turn % 2]);
 	for (size_t turn = 0; turn < tenth; turn++) {
 		double start = bench_seconds();
 
 		add_two(&both[turn % 2]);
 		both[turn % 2].create_seconds += bench_seconds() - start;
 	}
-	for (int turn = 0; turn < 2 * SLICES; turn++)
-		both[turn % 2].write_seconds[turn / 2] = write_slice(&both[turn % 2]);
 	for (struct crowd *crowd = both; crowd < both + 2; crowd++) {
 		bench_result_of("create", crowd->name, crowd->create_seconds / tenth * 1e6);
 		bench_result_of("write", crowd->name,
