@@ -90,8 +90,10 @@ pub(super) fn folded(crc: u32, bytes: &[u8]) -> u32 {
         }
     }
     let (block, rest) = tail.split_at(BLOCK);
-    let words = block.chunks_exact(8).zip(carry);
-    let crc = words.fold(0, |crc, (word, carry)| step::<8>(crc, load(word) ^ carry));
+    let mut crc = 0;
+    for (index, word) in block.chunks_exact(8).enumerate() {
+        crc = step::<8>(crc, load(word) ^ carry[index]);
+    }
     short(crc, rest)
 }
 
