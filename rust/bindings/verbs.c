@@ -92,13 +92,12 @@ int rdma_helper_vm_insert_vmalloc(struct vm_area_struct *vma, void *memory)
 	return err;
 }
 
-/* @args is a Rust format, which %pA prints. It costs nothing while the event is off. */
-void rdma_helper_trace_qp_error(const char *device, u32 qp, const void *args)
+bool rdma_helper_trace_qp_error_enabled(void)
 {
-	char text[320];
+	return trace_qp_error_enabled();
+}
 
-	if (!trace_qp_error_enabled())
-		return;
-	snprintf(text, sizeof(text), "%pA", args);
+void rdma_helper_trace_qp_error(const char *device, u32 qp, const char *text)
+{
 	trace_qp_error(device, qp, text);
 }
