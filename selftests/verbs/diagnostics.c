@@ -28,7 +28,7 @@ static void set_up(enum ibv_qp_type type)
 	theirs = buffer_create(device, PINNED, 0, 1000, IBV_ACCESS_REMOTE_READ);
 }
 
-static char *errors(void)
+static char *read_log(void)
 {
 	return read_text("/sys/kernel/debug/ferrule/%s/errors", device->name);
 }
@@ -78,8 +78,8 @@ static void log_explains_a_remote_refusal(void)
 {
 	set_up(IBV_QPT_RC);
 	read_past_the_end();
-	check_explains_the_read(line_about(errors(), pair.b));
-	check_says(line_about(errors(), pair.a), "peer");
+	check_explains_the_read(line_about(read_log(), pair.b));
+	check_says(line_about(read_log(), pair.a), "peer");
 }
 
 static void log_names_the_rule(void)
@@ -88,13 +88,13 @@ static void log_names_the_rule(void)
 
 	set_up(IBV_QPT_RC);
 	transfer(pair.a, IBV_WR_RDMA_READ, local_at(theirs, 0, 8), remote_at(mine, 0));
-	check_says(line_about(errors(), pair.a), "local write of 8 bytes");
-	check_says(line_about(errors(), pair.a), "right");
+	check_says(line_about(read_log(), pair.a), "local write of 8 bytes");
+	check_says(line_about(read_log(), pair.a), "right");
 
 	pair_reconnect(pair);
 	foreign = buffer_new(device_with_new_pd(device), PINNED, PAGE);
 	transfer(pair.a, IBV_WR_SEND, local_at(foreign, 0, 8), NO_REMOTE);
-	check_says(line_about(errors(), pair.a), "protection domain");
+	check_says(line_about(read_log(), pair.a), "protection domain");
 }
 
 static void log_explains_spent_retries(void)
@@ -105,14 +105,14 @@ static void log_explains_spent_retries(void)
 	pair_reconnect(pair);
 	CHECK_EQ(transfer(pair.a, IBV_WR_SEND, local_at(mine, 0, 8), NO_REMOTE),
 		 IBV_WC_RNR_RETRY_EXC_ERR);
-	check_says(line_about(errors(), pair.a), "receive");
+	check_says(line_about(read_log(), pair.a), "receive");
 
 	pair.a->options.timeout = 8;
 	pair_reconnect(pair);
 	endpoint_destroy(pair.b);
 	CHECK_EQ(transfer(pair.a, IBV_WR_SEND, local_at(mine, 0, 8), NO_REMOTE),
 		 IBV_WC_RETRY_EXC_ERR);
-	check_says(line_about(errors(), pair.a), "answer");
+	check_says(line_about(read_log(), pair.a), "answer");
 }
 
 /* UC survives refusals, so it can make them as fast as it can post. */
@@ -131,10 +131,10 @@ static void flood_stays_bounded(void)
 		transfer(pair.a, IBV_WR_RDMA_WRITE, local_at(mine, 0, i), remote_at(theirs, 0));
 	WAIT_FOR(counter(device, "access_refused") - refused == REFUSALS);
 
-	for (char *at = errors(); (at = strchr(at, '\n')); at++)
+	for (char *at = read_log(); (at = strchr(at, '\n')); at++)
 		lines++;
 	CHECK_LE(lines, 256);
-	check_says(line_about(errors(), pair.b), "of %d bytes", REFUSALS);
+	check_says(line_about(read_log(), pair.b), "of %d bytes", REFUSALS);
 	while ((length = read(kernel_log, record, sizeof(record))) > 0)
 		CHECK(!memmem(record, length, "ferrule", 7) && !memmem(record, length, "QP", 2));
 }

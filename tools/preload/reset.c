@@ -23,6 +23,7 @@ struct slot {
 struct ring {
 	uint32_t log2_slot_size;
 	uint32_t mask;
+
 	_Alignas(128) _Atomic uint32_t producer;
 	_Alignas(128) _Atomic uint32_t consumer;
 	_Alignas(128) struct slot slots[];
