@@ -56,6 +56,7 @@ def rxe_ignores_events_of_our_netdev():
         ktap.contains(run(f"ibv_devinfo -d {ferrule.device}", ns=ferrule.ns), "PORT_ACTIVE")
         run(f"ip link delete {ferrule.netdev}", ns=ferrule.ns)
         wait_for(lambda: not links.exists(ferrule.device), "the link to follow its netdev")
+        wait_for(lambda: not links.exists(rxe.device), "rxe's link to follow the other end")
 
 
 ktap.main(
