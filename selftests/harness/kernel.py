@@ -69,8 +69,10 @@ def unpack(tarball: Path, target: Path) -> None:
 
 
 def _options(fragments: Sequence[Path]) -> list[str]:
+    """The lines that set an option. Where two fragments set one, the later wins."""
     text = "".join(fragment.read_text() for fragment in fragments)
-    return re.findall(r"^(?:CONFIG_\w+=.*|# CONFIG_\w+ is not set)$", text, re.M)
+    lines = re.finditer(r"^(?:# )?(CONFIG_\w+)(?:=.*| is not set)$", text, re.M)
+    return list({line[1]: line[0] for line in lines}.values())
 
 
 def describe(name: str, source: str, fragments: Sequence[Path], flags: Sequence[str]) -> Kernel:
