@@ -13,7 +13,9 @@ from pathlib import Path
 import driver
 import ktap
 from commands import run
-from settings import ADDRESS, BUILD, NETDEV
+from settings import ADDRESS, NETDEV
+
+COLLECTION = Path(__file__).resolve().parents[1]
 
 
 def main(program: str, parameters: str) -> int:
@@ -28,9 +30,9 @@ def main(program: str, parameters: str) -> int:
             print(f"KTAP version 1\n1..0 # SKIP {reason}")
             return ktap.EXIT_SKIP
     environment = {
-        "FERRULE_BUILD": str(BUILD),
+        "FERRULE_BUILD": str(COLLECTION),
         "FERRULE_MODULE": parameters,
-        "PYTHONPATH": str(Path(__file__).resolve().parent),
+        "PYTHONPATH": str(COLLECTION / "lib"),
     }
     run(f"ip link add {NETDEV} mtu 9000 type veth peer name veth1 mtu 9000")
     try:
@@ -38,7 +40,7 @@ def main(program: str, parameters: str) -> int:
         run("ip link set veth1 up")
         run(f"ip link set {NETDEV} up")
         driver.load(parameters)
-        return subprocess.call([BUILD / program], env={**os.environ, **environment})
+        return subprocess.call([COLLECTION / program], env={**os.environ, **environment})
     finally:
         run(f"ip link delete {NETDEV}")
         driver.unload()
