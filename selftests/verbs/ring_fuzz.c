@@ -119,7 +119,8 @@ static void make_send(uint64_t *random, struct rxe_send_wqe *entry)
 	if (wr->opcode < IBV_WR_RDMA_READ && entry->dma.length < 48 && !random_below(random, 4))
 		wr->send_flags |= IBV_SEND_INLINE;
 
-	remote = some_range(random, entry->dma.length);
+	/* The other thread may have rewritten the length already. */
+	remote = some_range(random, __atomic_load_n(&entry->dma.length, __ATOMIC_RELAXED) % SIZE);
 	entry->iova = remote.addr;
 	/* Every layout starts with the remote address. */
 	wr->wr.rdma.remote_addr = remote.addr;
