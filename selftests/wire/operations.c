@@ -40,6 +40,16 @@ static uint64_t recoveries(struct pair pair)
 	       counter(pair.b->device, "out_of_seq_request");
 }
 
+/* So many that some response is lost, and the READ is repeated. */
+static void empty_reads(struct pair pair)
+{
+	struct buffer *near = buffer_new(pair.a->device, PINNED, 1);
+	struct buffer *far = buffer_new(pair.b->device, PINNED, 1);
+
+	for (int i = 0; i < 40; i++)
+		move_bytes(pair, IBV_WR_RDMA_READ, near, 0, far, 0, 0);
+}
+
 static void impaired(void)
 {
 	struct qp_options options = traffic_options(IBV_QPT_RC);
@@ -54,6 +64,8 @@ static void impaired(void)
 		CHECK_LE(round, 20);
 		check_operation(pair, operation.opcode, 30);
 	}
+	if (operation.opcode == IBV_WR_RDMA_READ)
+		empty_reads(pair);
 }
 
 /* With the same driver at both ends, the second direction would show nothing new. */

@@ -5,7 +5,7 @@
 use super::{memory, timer::Wait, window::psn, Blocked, Requester};
 use crate::{
     device::counters::Counter,
-    ids::{Iova, QpNumber},
+    ids::{Iova, Key, QpNumber},
     queue::{Action, Remote, Request},
     transport::{
         buffer::{Source, Stop},
@@ -41,6 +41,11 @@ pub(super) fn operation(request: &Request, offset: u32, last: bool) -> Option<Op
             reth: (offset == 0).then(|| reth(at)),
             extra: ending(extra),
         },
+        // An empty READ needs no key (IBA C9-88), and rxe answers one again only if it has none.
+        Action::Read(at) if request.len == 0 => Op::Read(Reth {
+            key: Key(0),
+            ..reth(at)
+        }),
         Action::Read(at) => Op::Read(reth(at)),
         Action::CompareSwap { at, compare, swap } => Op::CompareSwap {
             iova: at.iova,
