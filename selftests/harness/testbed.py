@@ -128,7 +128,8 @@ class Testbed:
             [ ! -e $port ] || exit 0
             modprobe {module}
             rdma link add $FERRULE_DEV type {driver} netdev $FERRULE_NETDEV
-            # There is no udev to do this.
+            # There is no udev to do these.
+            [ -e /dev/infiniband ] || modprobe ib_uverbs
             chmod 666 /dev/infiniband/*
             for _ in {{1..300}}; do
                 [[ $(<$port/state) = *ACTIVE && $(<$port/gids/1) = *ffff* ]] && exit 0
