@@ -32,7 +32,7 @@ def parse_arguments() -> argparse.Namespace:
     add("parts", nargs="*", help="a part, or its first words, such as wire (default: all)")
     add("-d", "--driver", action="append", choices=DRIVERS, help="only this driver; repeatable")
     add("-r", "--repeats", type=int, default=5, help="default: %(default)s")
-    add("-s", "--seconds", type=float, default=1.0, help="length of a perftest run (%(default)s)")
+    add("-s", "--seconds", type=float, default=0.4, help="length of a perftest run (%(default)s)")
     add("-m", "--module", default="", metavar="PARAMETERS", help="for ferrule.ko, such as gso=0")
     add("-p", "--profile", action="store_true", help="then profile each part in the kernel")
     add("-o", "--output", type=Path, default=os.environ.get("FERRULE_OUT", "."), help="directory")

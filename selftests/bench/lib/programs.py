@@ -75,11 +75,11 @@ def locks(_stage: Stage, _driver: str) -> list[Sample]:
 
 def register(size: str, pages: str, stage: Stage, driver: str) -> list[Sample]:
     """Registering and releasing a region, on a cache miss and on a hit, beside rxe if it runs."""
-    (length, held), seconds = REGISTRATIONS[size], stage.seconds / 2
+    length, held = REGISTRATIONS[size]
     devices = {driver: stage.fresh(driver).device}
     if "rxe" in stage.drivers:
         devices["rxe"] = stage.one("rxe").device
-    figures = _parse(run([BIN / "register", length, pages, held, seconds, *devices.values()]))
+    figures = _parse(run([BIN / "register", length, pages, held, stage.seconds, *devices.values()]))
     count = counters.read(devices[driver])
     check(count["key_cache_misses"] >= held, f"fewer than {held} misses: {count}")
     check(count["key_cache_hits"] >= figures["rounds"], f"the cache was not warm: {count}")
