@@ -52,20 +52,26 @@ static void empty_reads(struct pair pair)
 
 static void impaired(void)
 {
+	struct device *a = side_open(requester, false), *b = side_open(!requester, false);
 	struct qp_options options = traffic_options(IBV_QPT_RC);
+	bool read = operation.opcode == IBV_WR_RDMA_READ;
 	struct pair pair;
 	uint64_t before;
 
 	options.mtu = IBV_MTU_1024;
 	options.timeout = debug_kernel() ? 15 : 13;
-	pair = pair_between(side_open(requester, false), side_open(!requester, false), &options);
+	pair = pair_between(a, b, &options);
 	before = recoveries(pair);
 	for (unsigned long round = 0; round < scaled(1, 3) || recoveries(pair) == before; round++) {
 		CHECK_LE(round, 20);
-		check_operation(pair, operation.opcode, 30);
+		/* rxe cannot repeat a READ once empty ones and others are mixed on a QP. */
+		if (read && !strcmp(kinds[!requester], "rxe"))
+			check_messages(pair, operation.opcode, 1, 30);
+		else
+			check_operation(pair, operation.opcode, 30);
 	}
-	if (operation.opcode == IBV_WR_RDMA_READ)
-		empty_reads(pair);
+	if (read)
+		empty_reads(pair_between(a, b, &options));
 }
 
 /* With the same driver at both ends, the second direction would show nothing new. */

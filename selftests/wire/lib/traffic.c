@@ -116,11 +116,14 @@ static void post_message(struct pair pair, enum ibv_wr_opcode opcode, size_t id,
 	post_request(pair.a, &request);
 }
 
-static void check_messages(struct pair pair, enum ibv_wr_opcode opcode, unsigned int packets)
+void check_messages(struct pair pair, enum ibv_wr_opcode opcode, uint32_t shortest,
+		    unsigned int packets)
 {
 	enum ibv_qp_type type = pair.a->options.type;
 	uint32_t mtu = 128 << (pair.a->options.mtu ?: pair.a->device->mtu);
-	uint32_t lengths[] = { 0, 1, 2, 3, 8, mtu - 1, mtu, mtu, mtu + 1, 2 * mtu, packets * mtu - 2 };
+	uint32_t lengths[] = {
+		shortest, 1, 2, 3, 8, mtu - 1, mtu, mtu, mtu + 1, 2 * mtu, packets * mtu - 2
+	};
 	size_t count = ARRAY_SIZE(lengths) - (type == IBV_QPT_UD ? 3 : 0), size = 0;
 	struct message messages[ARRAY_SIZE(lengths)];
 	struct buffer *near, *far, *from, *to;
@@ -233,7 +236,7 @@ void check_operation(struct pair pair, enum ibv_wr_opcode opcode, unsigned int p
 	else if (opcode == IBV_WR_ATOMIC_WRITE || opcode == IBV_WR_FLUSH)
 		check_placement(pair, opcode);
 	else
-		check_messages(pair, opcode, packets);
+		check_messages(pair, opcode, 0, packets);
 }
 
 void check_reachable(struct device *a, struct device *b)

@@ -20,6 +20,9 @@ struct qp_options traffic_options(enum ibv_qp_type type);
  * connected QPs, of @packets packets, and lie at odd addresses.
  */
 void check_operation(struct pair pair, enum ibv_wr_opcode opcode, unsigned int packets);
+/* The same for a SEND, WRITE or READ, whose first message has @shortest bytes and not 0. */
+void check_messages(struct pair pair, enum ibv_wr_opcode opcode, uint32_t shortest,
+		    unsigned int packets);
 /* A new pair of RC QPs, and a WRITE and a READ over it. */
 void check_reachable(struct device *a, struct device *b);
 
