@@ -9,7 +9,7 @@ _REPORT = re.compile(
     r"|rust_kernel: panicked|INFO: task .* blocked|INFO: rcu_\w+ (self-)?detected"
     r"|INFO: trying to register non-static key|DMA-API: .*(exceeded|disabling)"
     r"|unregister_netdevice: waiting|ref_tracker:|list_(add|del) corruption"
-    r"|kmemleak: .*(disabled|Cannot)"
+    r"|kmemleak: .*(disabled|Cannot insert|Cannot allocate a kmemleak_object)"
 )
 _CONTEXT_LINES = 3
 _REPORT_LINES = 120
