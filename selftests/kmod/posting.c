@@ -126,7 +126,8 @@ static void post_burst(struct irq_work *work)
 static void run_burst(struct kunit *test, void (*in_context)(struct irq_work *work))
 {
 	struct burst burst = {
-		.work = IRQ_WORK_INIT_HARD(post_burst),
+		/* Hard work may take no spinlock_t. This kind also runs in the interrupt. */
+		.work = IRQ_WORK_INIT(post_burst),
 		.test = test,
 		.out = rig_buffer(test, BURST * MESSAGE),
 		.in = rig_buffer(test, BURST * MESSAGE),
