@@ -14,7 +14,10 @@ PINGPONG = "ibv_rc_pingpong -c -s 10000 -n 8"
 
 
 def unload_rxe():
-    if Path("/sys/module/rdma_rxe").exists():
+    users = Path("/sys/module/rdma_rxe/refcnt")
+    if users.exists():
+        # Under lockdep each QP's socket holds rxe until a grace period after its end.
+        wait_for(lambda: int(users.read_text()) == 0, "rxe to be unused")
         run("rmmod rdma_rxe")
 
 
