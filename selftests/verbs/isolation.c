@@ -11,6 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -283,6 +284,8 @@ static void memory_cgroup_pays(void)
 	CHECK_GE(read_number(CGROUP "/memory.current") - before, 16 * MIB);
 
 	ktap_context("pages that the driver's workers fault in");
+	/* Or writing a guard could bring in half of a buffer as a huge page. */
+	CHECK_SYS(prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0));
 	from = buffer_new(device, ODP, 4 * MIB);
 	to = buffer_new(device, ODP, 4 * MIB);
 	before = read_number(CGROUP "/memory.current");
