@@ -9,6 +9,7 @@ import driver
 import ktap
 import links
 from commands import run, wait_for
+from settings import DEBUG_KERNEL
 
 PINGPONG = "ibv_rc_pingpong -c -s 10000 -n 8"
 
@@ -16,7 +17,7 @@ PINGPONG = "ibv_rc_pingpong -c -s 10000 -n 8"
 def unload_rxe():
     users = Path("/sys/module/rdma_rxe/refcnt")
     if users.exists():
-        # Under lockdep each QP's socket holds rxe until a grace period after its end.
+        # Under lockdep each QP's socket holds rxe until the socket is freed.
         wait_for(lambda: int(users.read_text()) == 0, "rxe to be unused")
         run("rmmod rdma_rxe")
 
@@ -43,6 +44,9 @@ def unloading_ferrule_spares_rxe():
 
 def unloading_rxe_deletes_links_cleanly():
     with both(first="ferrule") as (rxe, ferrule):
+        if DEBUG_KERNEL:
+            # Its QP1 would hold the module.
+            links.delete(rxe.device, rxe.ns)
         unload_rxe()
         ktap.check(not links.exists(ferrule.device), "the manual says that this link goes too")
         # Adding it again shows that the name, the netdev and the UDP port were released.
