@@ -7,6 +7,7 @@ ferrule-run: module="local_copy=0" timeout=300
 """
 
 import contextlib
+import os
 import tempfile
 from pathlib import Path
 
@@ -17,6 +18,17 @@ from settings import ADDRESS
 from lib import shares, storage
 
 USER, PASSWORD = "root", "selftest"
+
+
+def shut_down():
+    """Stop ksmbd, without letting a listener thread run in between.
+
+    ksmbd wakes each one and then stops it, but holds no reference: a thread
+    that exits first is used after it has been freed.
+    """
+    for thread in run("pgrep ksmbd-smbdirect").split():
+        os.sched_setaffinity(int(thread), {0})
+    run("taskset -c 0 chrt --fifo 1 ksmbd.control --shutdown")
 
 
 @contextlib.contextmanager
@@ -32,7 +44,7 @@ def server(work):
             daemon.wait_until(lambda: ":445 " in run("rdma resource show cm_id"), "a listener")
             yield exported
         finally:
-            run("ksmbd.control --shutdown")
+            shut_down()
 
 
 def mount():
