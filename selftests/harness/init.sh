@@ -9,5 +9,6 @@ mkdir /run/upper /run/work /run/root
 mount -n -t overlay -o lowerdir=/,upperdir=/run/upper,workdir=/run/work overlay /run/root
 cd /run/root
 pivot_root . media
-mount -n -a -T /mnt/fstab
+# 64 means that some were mounted: the smoke tests' kernel lacks the last few.
+mount -n -a -T /mnt/fstab || [ $? = 64 ]
 exec python3 -I -S -B /mnt/agent.py
