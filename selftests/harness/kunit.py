@@ -10,7 +10,7 @@ from .testbed import Setup
 _SCRIPT = """
 modprobe ferrule
 shopt -s nullglob
-for suite in /sys/kernel/debug/kunit/*/; do
+for suite in /sys/kernel/debug/kunit/ferrule_*/; do
     echo 1 >"$suite/run"
     cat "$suite/results"
 done
