@@ -9,6 +9,7 @@ mkdir /run/upper /run/work /run/root
 mount -n -t overlay -o lowerdir=/,upperdir=/run/upper,workdir=/run/work overlay /run/root
 cd /run/root
 pivot_root . media
-# 64 means that some were mounted: the smoke tests' kernel lacks the last few.
-mount -n -a -T /mnt/fstab || [ $? = 64 ]
+mount -n -a -T /mnt/fstab -O noX-optional
+# The smoke tests' kernel lacks some of these.
+mount -n -a -T /mnt/fstab -O X-optional || true
 exec python3 -I -S -B /mnt/agent.py
