@@ -9,16 +9,19 @@ import driver
 import ktap
 import links
 from commands import run, wait_for
-from settings import DEBUG_KERNEL
 
 PINGPONG = "ibv_rc_pingpong -c -s 10000 -n 8"
+RXE_USERS = Path("/sys/module/rdma_rxe/refcnt")
+
+
+def rxe_is_held():
+    """Under lockdep each QP's socket, QP1's too, holds rxe until the socket is freed."""
+    return int(RXE_USERS.read_text()) > 0
 
 
 def unload_rxe():
-    users = Path("/sys/module/rdma_rxe/refcnt")
-    if users.exists():
-        # Under lockdep each QP's socket holds rxe until the socket is freed.
-        wait_for(lambda: int(users.read_text()) == 0, "rxe to be unused")
+    if RXE_USERS.exists():
+        wait_for(lambda: not rxe_is_held(), "rxe to be unused")
         run("rmmod rdma_rxe")
 
 
@@ -44,8 +47,7 @@ def unloading_ferrule_spares_rxe():
 
 def unloading_rxe_deletes_links_cleanly():
     with both(first="ferrule") as (rxe, ferrule):
-        if DEBUG_KERNEL:
-            # Its QP1 would hold the module.
+        if rxe_is_held():
             links.delete(rxe.device, rxe.ns)
         unload_rxe()
         ktap.check(not links.exists(ferrule.device), "the manual says that this link goes too")
