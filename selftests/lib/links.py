@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from commands import Process, run, wait_for
-from ktap import check
+from ktap import Failure, check
 from settings import ADDRESS, DEVICE, GID_INDEX, NETDEV
 
 PINGPONG_PORT = 18515
@@ -122,7 +122,11 @@ def client_server(program: str, server: End = DEFAULT, client: End = DEFAULT) ->
     serve, call = (f"{program} -d {e.device} {gid_option} {e.gid_index}" for e in (server, client))
     with Process(serve, ns=server.ns) as process:
         process.wait_listening(PINGPONG_PORT)
+        try:
+            output = run(f"{call} {server.address}", ns=client.ns)
+        except Failure as failure:
+            said = f"server, status {process.status}:\n{process.output}"
+            raise Failure(f"{failure}\n{said}") from None
         # With -c, the pingpong programs report bad data at the server and still exit 0.
-        output = run(f"{call} {server.address}", ns=client.ns)
         check("invalid data" not in process.wait(), f"{program} received wrong bytes")
     return output
