@@ -8,6 +8,7 @@
  */
 #include <string.h>
 
+#include "keys.h"
 #include "mapping.h"
 #include "rival.h"
 #include "selftest.h"
@@ -72,7 +73,14 @@ static void slow_down_faults(const char *times)
 	write_text(strcmp(times, "0") ? "100" : "0", SLOW_FAULT, "probability");
 }
 
-/* The injected delay falls between the fault's look at the pages and their publication. */
+/* Returns while the READ's fault has looked at its pages and has yet to publish them. */
+static void begin_slow_read(struct ibv_sge local, struct ibv_sge remote)
+{
+	slow_down_faults("1");
+	post_send(pair.a, 1, IBV_WR_RDMA_READ, local, remote);
+	WAIT_FOR(read_number(SLOW_FAULT, "times") == 0);
+}
+
 static void remap_during_a_slow_fault(void)
 {
 	int fd = memory_file(2 * LENGTH);
@@ -86,14 +94,28 @@ static void remap_during_a_slow_fault(void)
 	pattern_fill(file + LENGTH, LENGTH, 2);
 	for (int round = 0; round < 3; round++) {
 		map_shared(memory, LENGTH, fd, 0);
-		slow_down_faults("1");
-		post_send(pair.a, 1, IBV_WR_RDMA_READ, local_at(sink, 0, LENGTH),
-			  remote_at(region, 0));
-		WAIT_FOR(read_number(SLOW_FAULT, "times") == 0);
+		begin_slow_read(local_at(sink, 0, LENGTH), remote_at(region, 0));
 		map_shared(memory, LENGTH, fd, LENGTH);
 		EXPECT_OK(pair.a->send_cq, 1);
 		device_reads(pair, region, 0, LENGTH, 2);
 	}
+}
+
+/* The second fault of a stream brings in two pages more, unless it has to start again. */
+static void discard_beside_a_slow_fault(void)
+{
+	struct buffer *region, *sink;
+
+	start();
+	region = buffer_over(device, ODP, memory, LENGTH);
+	sink = buffer_new(device, PINNED, PAGE);
+	pattern_fill(memory, LENGTH, 1);
+	device_reads(pair, region, 0, PAGE, 1);
+	begin_slow_read(local_at(sink, 0, PAGE), remote_at(region, PAGE));
+	CHECK_SYS(madvise(memory, PAGE, MADV_DONTNEED));
+	EXPECT_OK(pair.a->send_cq, 1);
+	CHECK_SAME(sink->data, memory + PAGE, PAGE);
+	CHECK_EQ(key_info(device, region->mr->lkey).resident, 3);
 }
 
 static struct buffer *regions[2];
@@ -138,6 +160,7 @@ int main(void)
 	for (paging = ODP; paging <= IMPLICIT; paging++)
 		ktap_run(remap_during_a_slow_fault, "%s: a remap in mid-fault makes it start again",
 			 paging_names[paging]);
+	ktap_run(discard_beside_a_slow_fault, "discarding the page beside a fault leaves it alone");
 	slow_down_faults("0");
 	ktap_run(registration_and_traffic, "%lu registrations and READs against MADV_DONTNEED",
 		 scaled(1000, 10000));
