@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Shared mappings of a file on a real file system, where a write that does not
- * dirty its page is lost.
+ * Shared mappings of files, on a real file system and in memory, where a write
+ * that does not dirty its page is lost.
  *
  * ferrule-run:
  * ferrule-run: module="local_copy=0"
@@ -96,6 +96,30 @@ static void read_dirties_nothing(void)
 	CHECK_EQ(lseek(fd, 0, SEEK_DATA), -1);
 }
 
+/*
+ * A read fault maps a page of tmpfs writable but clean, so the WRITE needs no
+ * fault, and only the driver can know that reclaim must not drop the page.
+ */
+static void write_to_a_clean_page(void)
+{
+	uint8_t *memory = map_shared(NULL, 2 * LENGTH, memory_file(2 * LENGTH), 0);
+	uint64_t faults;
+
+	device = device_open();
+	pair = pair_new(device, IBV_QPT_RC);
+	region = buffer_over(device, ODP, memory, LENGTH);
+	CHECK_PATTERN(memory, 2 * LENGTH, 0);
+	device_reads(pair, region, 0, LENGTH, 0);
+	faults = counter(device, "page_faults");
+	device_writes(pair, region, 0, LENGTH, 1);
+	CHECK_EQ(counter(device, "page_faults"), faults);
+
+	/* That pages beyond the region go shows that reclaim ran. */
+	WAIT_FOR(!madvise(memory, 2 * LENGTH, MADV_PAGEOUT) &&
+		 pages_in_core(memory + LENGTH, LENGTH) < LENGTH / PAGE);
+	CHECK_PATTERN(memory, LENGTH, 1);
+}
+
 static void truncated(void)
 {
 	start();
@@ -122,6 +146,7 @@ int main(void)
 	ktap_run(write_after_prefetch, "a WRITE after a write prefetch counts no fault");
 	ktap_run(write_before_deregistration, "a WRITE outlives its region");
 	ktap_run(read_dirties_nothing, "a READ dirties nothing");
+	ktap_run(write_to_a_clean_page, "a WRITE to a clean page of tmpfs survives reclaim");
 	ktap_run(truncated, "truncation and holes take pages away");
 	shell("umount --lazy " PLACE " && rm -r " PLACE " " PLACE ".img");
 	return ktap_done();
