@@ -34,7 +34,8 @@ static void set_up(enum ibv_qp_type type)
 {
 	CHECK_SYS(setgroups(0, NULL));
 	CHECK_SYS(setgid(NOBODY));
-	CHECK_SYS(setuid(NOBODY));
+	/* The saved id gives no privilege, and lets a case come back to read debugfs. */
+	CHECK_SYS(setresuid(NOBODY, NOBODY, 0));
 	device = device_open();
 	pair = pair_new(device, type);
 	mine = buffer_new(device, PINNED, SIZE);
@@ -111,6 +112,11 @@ static void dma_keys(void)
 	expect_useless(0, address);
 	expect_useless(0x100, address);
 	expect_useless(~0u, address);
+
+	/* Their domain alone would refuse them too, so see which rule did. */
+	CHECK_SYS(seteuid(0));
+	CHECK(strstr(read_text("/sys/kernel/debug/ferrule/%s/errors", device_name()),
+		     "for kernel clients only"));
 }
 
 static void released_key(void)
