@@ -123,7 +123,7 @@ static void blocked_link(void)
 	pair = pair_between(side_open(LEFT, false), side_open(RIGHT, false), &options);
 	from = buffer_new(pair.a->device, PINNED, PAGE);
 	to = buffer_new(pair.b->device, PINNED, GRH_LENGTH + PAGE);
-	side_ip(RIGHT, "link set right arp off");
+	shell("ip netns exec right sh -c 'echo 8 >/proc/sys/net/ipv4/conf/right/arp_ignore'");
 	side_ip(LEFT, "ntable change name arp_cache dev left queue 500 retrans 60000\n"
 		"neighbour delete %s dev left", side_ipv4[RIGHT]);
 	for (int i = 0; i < COUNT; i++) {
@@ -131,6 +131,10 @@ static void blocked_link(void)
 		post_send(pair.a, i, IBV_WR_SEND, local_at(from, 0, PAGE), NO_REMOTE);
 	}
 	EXPECT_IDLE(pair.b->recv_cq);
+
+	/* Nobody listens, and the refusal shows that QP1 still sends to other neighbours. */
+	shell("ip netns exec left timeout %u rping -c -C 1 -a %s 2>&1 | grep -q REJECTED",
+	      patience_ms() / 1000, side_ipv6[RIGHT]);
 
 	side_ip(LEFT, "neighbour replace %s lladdr %s dev left", side_ipv4[RIGHT], side_macs[RIGHT]);
 	for (int i = 0; i < COUNT; i++)
@@ -157,7 +161,7 @@ int main(void)
 		ipv6 = i;
 		ktap_run(multicast, "IPv%d: multicast reaches members on both links", ipv6 ? 6 : 4);
 	}
-	ktap_run(blocked_link, "a sender waits for a blocked link instead of losing datagrams");
+	ktap_run(blocked_link, "on a blocked link datagrams wait and are not lost, and QP1 goes on");
 	cable_destroy();
 	return ktap_done();
 }
