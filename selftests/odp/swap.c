@@ -5,6 +5,7 @@
  * ferrule-run: machine=swap timeout=900
  * ferrule-run: machine=swap module="local_copy=0" timeout=900
  */
+#include <sched.h>
 #include <string.h>
 
 #include "keys.h"
@@ -13,10 +14,25 @@
 
 static enum paging paging;
 
-static void page_out(struct buffer *region)
+/*
+ * The last pages that a worker faulted in wait in a batch of its CPU, out of
+ * reclaim's reach, and madvise() drains only the batch of its own.
+ */
+static bool page_out(struct buffer *region)
 {
-	WAIT_FOR(!madvise(region->data, region->length, MADV_PAGEOUT) &&
-		 proc_field("/proc/self/status", "VmSwap") * KIB >= region->length);
+	cpu_set_t all, one;
+
+	CHECK_SYS(sched_getaffinity(0, sizeof(all), &all));
+	for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
+		if (!CPU_ISSET(cpu, &all))
+			continue;
+		CPU_ZERO(&one);
+		CPU_SET(cpu, &one);
+		CHECK_SYS(sched_setaffinity(0, sizeof(one), &one));
+		CHECK_SYS(madvise(region->data, region->length, MADV_PAGEOUT));
+	}
+	CHECK_SYS(sched_setaffinity(0, sizeof(all), &all));
+	return proc_field("/proc/self/status", "VmSwap") * KIB >= region->length;
 }
 
 static void paged_out(void)
@@ -28,7 +44,7 @@ static void paged_out(void)
 	/* From the second round on, the pages are clean copies of swap until they are written. */
 	for (int seed = 1; seed <= 3; seed++) {
 		device_writes(pair, region, 0, MIB, seed);
-		page_out(region);
+		WAIT_FOR(page_out(region));
 		CHECK_EQ(key_info(device, region->mr->lkey).resident, 0);
 		device_reads(pair, region, 0, MIB, seed);
 	}
