@@ -88,7 +88,8 @@ static void expect_timeout(void)
 	post(1);
 	post(2);
 	EXPECT_WC(pair.a->send_cq, 1, IBV_WC_RETRY_EXC_ERR);
-	CHECK_GE(now_ms() - start, (options.retry_cnt + 1) * 12);
+	/* The waits grow to three periods. */
+	CHECK_GE(now_ms() - start, (1 + 2 + 3 + 3) * 15);
 	EXPECT_WC(pair.a->send_cq, 2, IBV_WC_WR_FLUSH_ERR);
 	CHECK_EQ(counter(device, "retry_exceeded_err") - failures, 1);
 	check_buffer(to, 0);

@@ -15,11 +15,12 @@ pub(super) const CONGESTION: u64 = 200 * MICROSECOND;
 
 /// The wait for an acknowledgement that `timeout` encodes (IBA 9.7.6.1.3); zero means for ever.
 ///
-/// A CPU can be away for longer than a card, so this is never under 8 ms.
-pub(super) fn ack_timeout(timeout: u8) -> u64 {
+/// A CPU can be away for longer than a card, so this is never under 8 ms, and it grows with the
+/// `retries` spent. It stops at three periods, since the timer may add one and four are allowed.
+pub(super) fn ack_timeout(timeout: u8, retries: u8) -> u64 {
     match timeout {
         0 => u64::MAX,
-        _ => 4096 << timeout.clamp(11, 31),
+        _ => (4096 << timeout.clamp(11, 31)) * (1 + u64::from(retries.min(2))),
     }
 }
 
@@ -72,7 +73,15 @@ mod tests {
 
     #[test]
     fn ack_timeouts_have_a_floor() {
-        assert_eq!(ack_timeout(14), 67_108_864);
-        assert_eq!(ack_timeout(1), ack_timeout(11));
+        assert_eq!(ack_timeout(14, 0), 67_108_864);
+        assert_eq!(ack_timeout(1, 0), ack_timeout(11, 0));
+    }
+
+    #[test]
+    fn ack_timeouts_grow_to_three_periods() {
+        for (retries, periods) in [(1, 2), (2, 3), (u8::MAX, 3)] {
+            assert_eq!(ack_timeout(31, retries), periods * ack_timeout(31, 0));
+            assert_eq!(ack_timeout(0, retries), u64::MAX);
+        }
     }
 }

@@ -177,7 +177,7 @@ impl Requester {
         cx.port().counters.inc(Counter::DroppedPackets);
         self.gate.clear();
         if cx.qp.kind == QpKind::Rc {
-            return Err(self.wait(cx, Wait::Silence, delay::ack_timeout(self.settings.timeout)));
+            return Err(self.wait(cx, Wait::Silence, self.ack_timeout()));
         }
         budget.spend(0);
         self.end_message(request.end);

@@ -3,7 +3,7 @@
 //! The requester's one timer: timeouts, RNR waits and other pauses.
 //!
 //! A message costs no clock reading. The timer is started when it is off, and on expiry it looks at
-//! whether anything was acknowledged meanwhile. A timeout thus takes between one and two periods,
+//! whether anything was acknowledged meanwhile. A timeout thus takes between one and four periods,
 //! which the specification allows (IBA 9.7.6.1.3).
 
 use super::{Blocked, Requester};
@@ -59,9 +59,12 @@ impl Requester {
     #[inline]
     pub(super) fn watch_for_answer(&mut self, cx: Cx<'_>) {
         if matches!(self.timer, Timer::Off) && self.window.awaits_answer() {
-            let wait = Wait::Answer(self.window.unacked());
-            self.wait(cx, wait, delay::ack_timeout(self.settings.timeout));
+            self.wait(cx, Wait::Answer(self.window.unacked()), self.ack_timeout());
         }
+    }
+
+    pub(super) fn ack_timeout(&self) -> u64 {
+        delay::ack_timeout(self.settings.timeout, self.window.retries())
     }
 
     pub(super) fn rewind(&mut self) {

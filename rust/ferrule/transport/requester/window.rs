@@ -140,6 +140,11 @@ impl Window {
         allowed == FOR_EVER || self.rnr_retries <= allowed
     }
 
+    /// How many timeouts there were since the last progress.
+    pub(super) fn retries(&self) -> u8 {
+        self.retries
+    }
+
     /// How many RNR NAKs came since the last progress.
     pub(super) fn rnr_retries(&self) -> u8 {
         self.rnr_retries
