@@ -22,6 +22,8 @@ from settings import BUILD
 
 HOP_LIMIT, TRAFFIC_CLASS, FLOW_LABEL = 33, 0xB8, 0x12345
 ADDRESSES = [("198.51.100.1", "198.51.100.2"), ("2001:db8::1", "2001:db8::2")]
+# Neighbour discovery needs a link-local address, and the automatic one takes seconds.
+LINK_LOCAL = ("fe80::1", "fe80::2")
 OPCODES = {*range(0x15), 0x16, 0x17, 0x1C, 0x1D, *range(0x20, 0x2C), 0x64, 0x65}
 
 ETHERNET, UDP = 14, 8
@@ -103,8 +105,9 @@ def capture(*, offload):
     """Check every packet of every operation. Return them, and how many frames were trains."""
     packets, trains = [], 0
     with links.connected() as ends:
-        for end, address in zip(ends, ADDRESSES[1], strict=True):
+        for end, address, local in zip(ends, ADDRESSES[1], LINK_LOCAL, strict=True):
             run(f"ip address add {address}/64 dev {end.netdev} nodad", ns=end.ns)
+            run(f"ip address add {local}/64 dev {end.netdev} nodad", ns=end.ns)
             # The RDMA core puts the route's hop limit into the GRH.
             limits = f"net.ipv4.ip_default_ttl net.ipv6.conf.{end.netdev}.hop_limit".split()
             run(["sysctl", "-w", *(f"{name}={HOP_LIMIT}" for name in limits)], ns=end.ns)
