@@ -3,7 +3,7 @@
 //! The failures that root can inject to test an application.
 
 use kernel::prelude::*;
-use rdma::inject::{Exposed, FaultPoint};
+use rdma::base::inject::{Exposed, FaultPoint};
 
 /// Drops a packet.
 pub(crate) static FAIL_PACKET: FaultPoint = FaultPoint::new();

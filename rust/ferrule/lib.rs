@@ -7,9 +7,11 @@
 
 #![forbid(unsafe_code)]
 
+mod counters;
 mod device;
 mod ids;
 mod inject;
+mod limits;
 mod memory;
 mod params;
 mod queue;

@@ -2,7 +2,7 @@
 
 //! Module parameters.
 
-use crate::device::limits;
+use crate::limits;
 use kernel::{page::PAGE_SIZE, prelude::*};
 
 rdma::module_params! {

@@ -9,18 +9,10 @@
 //! As in the kernel crate, whether a function may sleep is stated in its documentation and checked
 //! by `CONFIG_DEBUG_ATOMIC_SLEEP`, not by the type system.
 
-pub mod inject;
+pub mod base;
 pub mod mem;
-pub mod net;
-pub mod param;
-pub mod percpu;
-pub mod rcu;
-mod span;
-pub mod sync;
+pub mod soft;
 pub mod verbs;
-pub mod work;
-
-pub use span::Span;
 
 #[allow(dead_code)]
 const __LOG_PREFIX: &[u8] = b"rdma\0";

@@ -10,7 +10,7 @@ use kernel::{
     sync::Arc,
     uaccess::UserSliceReader,
 };
-use rdma::{inject::Exposed, verbs::DeviceHandle};
+use rdma::{base::inject::Exposed, verbs::DeviceHandle};
 
 const NAME: &CStr = c"ferrule";
 

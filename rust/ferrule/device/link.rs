@@ -3,12 +3,12 @@
 //! Making and removing links, and what all links share.
 
 use super::{
-    counters::{Counter, Counters},
     debugfs::{self, Files},
     quota::Quotas,
     Adapter,
 };
 use crate::{
+    counters::{Counter, Counters},
     memory::{Memory, Services, Shared},
     transport::{Port, Workers},
     wire::{Endpoint, Network},
@@ -21,9 +21,9 @@ use kernel::{
     },
 };
 use rdma::{
+    base::rcu,
     mem::DmaDevice,
-    net::{self, NetDevice},
-    rcu,
+    soft::net::{self, NetDevice},
     verbs::{Device, DeviceHandle, LinkDriver},
 };
 

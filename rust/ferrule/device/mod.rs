@@ -2,17 +2,21 @@
 
 //! The adapter as the RDMA core sees it: links, what they report, and their verbs.
 
-pub(crate) mod counters;
 mod debugfs;
-pub(crate) mod limits;
 mod link;
 mod quota;
 mod verbs;
 
 pub(crate) use link::Driver;
 
-use crate::{ids::PdId, memory::Memory, queue::abi, transport::Port};
-use counters::{Counter, NAMES};
+use crate::{
+    counters::{Counter, NAMES},
+    ids::PdId,
+    limits::*,
+    memory::Memory,
+    queue::abi,
+    transport::Port,
+};
 use kernel::{
     page::PAGE_MASK,
     prelude::*,
@@ -22,12 +26,11 @@ use kernel::{
         Arc, SetOnce,
     },
 };
-use limits::*;
 use quota::{Permit, Quotas};
 use rdma::{
-    net::NetDevice,
+    base::work::WorkQueue,
+    soft::net::NetDevice,
     verbs::{odp, DeviceAttributes, Identity, PortAttributes, Provider, Traffic},
-    work::WorkQueue,
 };
 
 /// No vendor owns a software device; rxe uses this value too.

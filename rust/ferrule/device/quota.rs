@@ -2,7 +2,7 @@
 
 //! Counts of the objects that processes hold, against the advertised limits.
 
-use super::limits::*;
+use crate::limits::*;
 use kernel::{
     prelude::*,
     sync::{

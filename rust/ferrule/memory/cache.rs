@@ -10,10 +10,8 @@ use super::{
     table,
 };
 use crate::{
-    device::{
-        counters::{Counter, Counters},
-        Adapter,
-    },
+    counters::{Counter, Counters},
+    device::Adapter,
     ids::Key,
 };
 use core::mem::take;

@@ -11,11 +11,11 @@ use super::{
     translation::{Extent, Translations},
     Ask, Denied, Memory,
 };
-use crate::device::counters::{Counter, Counters};
+use crate::counters::{Counter, Counters};
 use kernel::{page::PAGE_SIZE, prelude::*, sync::Arc};
 use rdma::{
+    base::sync::Bh,
     mem::{Dmabuf, Import, Importer, Section, View},
-    sync::Bh,
 };
 
 /// In the emulated translation cache, each mapping of a buffer has 2^48 bus addresses to itself.

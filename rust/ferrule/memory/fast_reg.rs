@@ -17,13 +17,13 @@ use super::{
     Accessor, Ask, Memory, Need, Range,
 };
 use crate::{
-    device::limits,
     ids::{Iova, Key, PdId},
+    limits,
 };
 use kernel::{page::PAGE_SIZE, prelude::*, sync::Arc};
 use rdma::{
+    base::sync::{new_spinlock_irq, Bh, SpinLockIrq},
     mem::{Placement, Scatter, Section, Table, User, Users, View},
-    sync::{new_spinlock_irq, Bh, SpinLockIrq},
     verbs::Access,
 };
 

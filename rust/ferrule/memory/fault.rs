@@ -17,8 +17,8 @@ use kernel::{
     },
 };
 use rdma::{
+    base::sync::{new_spinlock_bh, SpinLockBh},
     mem::{Advice, Dmabuf, Mirror},
-    sync::{new_spinlock_bh, SpinLockBh},
 };
 
 /// How long a worker waits for one page or fence before it lets go of the process, looks whether

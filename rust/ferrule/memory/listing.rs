@@ -10,8 +10,8 @@ use crate::ids::Key;
 use core::fmt;
 use kernel::page::PAGE_SIZE;
 use rdma::{
+    base::sync::{cond_resched, Bh},
     mem::Section,
-    sync::{cond_resched, Bh},
 };
 
 /// The memory behind a key.

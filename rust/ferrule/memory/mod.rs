@@ -32,9 +32,9 @@ pub(crate) use services::{Services, Shared};
 pub(crate) use window::Bind;
 
 use crate::{
-    device::{counters::Counters, limits},
+    counters::Counters,
     ids::{Iova, Key, PdId, QpNumber},
-    params,
+    limits, params,
 };
 use cache::Cache;
 use kernel::{
@@ -43,9 +43,8 @@ use kernel::{
     sync::{atomic::Atomic, Arc, Mutex},
 };
 use rdma::{
+    base::{sync::Bh, Span},
     mem::{Held, Section, Shrinker, User, View},
-    sync::Bh,
-    Span,
 };
 use refusal::{Action, Rule};
 use region::{Backing, Region};

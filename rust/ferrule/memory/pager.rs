@@ -18,7 +18,7 @@ use kernel::{
     sync::{atomic::Relaxed, Arc, Mutex},
     task::Pid,
 };
-use rdma::{
+use rdma::base::{
     sync::{cond_resched, new_spinlock_bh, Bh, SpinLockBh},
     work::WorkQueue,
 };

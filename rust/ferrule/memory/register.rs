@@ -12,7 +12,8 @@ use super::{
     Memory,
 };
 use crate::{
-    device::{counters::Counter, Adapter},
+    counters::Counter,
+    device::Adapter,
     ids::{Key, PdId},
 };
 use core::mem::swap;
@@ -24,8 +25,8 @@ use kernel::{
     },
 };
 use rdma::{
+    base::sync::Bh,
     mem::{unsupported, Pinned, Section, Table, Umem, UserRange},
-    sync::Bh,
     verbs::{Access, AccessFlag, Device},
 };
 

@@ -6,8 +6,8 @@ use super::{ats::Policy, pager::Pagers};
 use crate::params;
 use kernel::{prelude::*, sync::Arc};
 use rdma::{
+    base::work::WorkQueue,
     mem::{pci_ats_enabled, DmaDevice},
-    work::WorkQueue,
 };
 
 /// A link's reference to the [`Services`].

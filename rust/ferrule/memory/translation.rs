@@ -5,9 +5,9 @@
 //! No PCI transaction takes place, and nothing gets faster. What is real is the duty: keys with the
 //! ATS bit take their addresses from here, so a missed flush sends data to the wrong place.
 
-use crate::device::counters::{Counter, Counters};
+use crate::counters::{Counter, Counters};
 use kernel::{page::PAGE_SIZE, prelude::*, sync::Arc};
-use rdma::sync::{new_spinlock_bh, Bh, SpinLockBh};
+use rdma::base::sync::{new_spinlock_bh, Bh, SpinLockBh};
 
 /// The cache is direct-mapped, and an entry covers one page at most.
 const ENTRIES: usize = 2048;

@@ -17,10 +17,12 @@ use kernel::{
     sync::{atomic::Relaxed, SpinLockGuard},
 };
 use rdma::{
+    base::{
+        sync::{new_spinlock_bh, Bh, SpinLockBh},
+        work::now,
+    },
     mem::{Section, UserRange, Users, WindowType},
-    sync::{new_spinlock_bh, Bh, SpinLockBh},
     verbs::{Access, AccessFlag},
-    work::now,
 };
 
 /// A BIND_MW request.

@@ -7,11 +7,11 @@ use super::{
     fifo::Fifo,
     ring::{Producer, Ring},
 };
-use crate::device::limits::MAX_CQE;
+use crate::limits::MAX_CQE;
 use kernel::{prelude::*, sync::Arc};
 use rdma::{
+    base::sync::SpinLockIrq,
     new_spinlock_irq,
-    sync::SpinLockIrq,
     verbs::{Arm, Completion, Event, QpHandle, Status, Upcall, User},
 };
 

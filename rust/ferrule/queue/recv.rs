@@ -8,13 +8,13 @@ use super::{
     Flaw,
 };
 use crate::{
-    device::limits::{MAX_SGE, MAX_WR},
     ids::PdId,
+    limits::{MAX_SGE, MAX_WR},
 };
 use kernel::{prelude::*, sync::Arc, uaccess::UserSlice};
 use rdma::{
+    base::sync::{Bh, SpinLockBh, SpinLockIrq},
     new_spinlock_bh, new_spinlock_irq,
-    sync::{Bh, SpinLockBh, SpinLockIrq},
     verbs::{Event, RecvRequest, Sge, SrqAttributes, Upcall, User},
 };
 

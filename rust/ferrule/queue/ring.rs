@@ -14,8 +14,8 @@ use kernel::{
     },
 };
 use rdma::{
+    base::Span,
     verbs::{SharedMemory, User},
-    Span,
 };
 
 #[derive(Clone)]

@@ -7,17 +7,18 @@ use super::{
     Action, Destination, Flaw, Remote, Request,
 };
 use crate::{
-    device::limits::MAX_MESSAGE,
     ids::{Iova, Key, QpNumber},
+    limits::MAX_MESSAGE,
     memory::{Bind, FastReg},
     wire::{Extra, Path},
 };
 use core::net::{IpAddr, Ipv6Addr};
 use kernel::prelude::*;
 use rdma::{
-    verbs::{opcode::*, Access, Address, Operands, QpKind, SendFlag, SendFlags, SendRequest},
-    verbs::{Sge, Status},
-    Span,
+    base::Span,
+    verbs::{
+        opcode::*, Access, Address, Operands, QpKind, SendFlag, SendFlags, SendRequest, Sge, Status,
+    },
 };
 use zerocopy::{FromZeros, Immutable};
 

@@ -9,12 +9,13 @@
 
 use super::{journal::Cause, Cx};
 use crate::{
-    device::{counters::Counter, limits::MAX_HOLD},
+    counters::Counter,
     ids::{Iova, Key},
+    limits::MAX_HOLD,
     memory::{Accessor, Denied, Fault, Hold, Need, Range},
     wire::Writer,
 };
-use rdma::{verbs::Sge, Span};
+use rdma::{base::Span, verbs::Sge};
 
 /// Why bytes could not be moved.
 pub(super) enum Stop {

@@ -5,11 +5,11 @@
 //! Nothing goes to the kernel log, which any process or peer could then flood.
 
 use super::Cx;
-use crate::{device::counters::Counter, ids::QpNumber, memory::Refusal};
+use crate::{counters::Counter, ids::QpNumber, memory::Refusal};
 use kernel::{fmt, prelude::*};
 use rdma::{
+    base::sync::{Bh, SpinLockBh},
     new_spinlock_bh,
-    sync::{Bh, SpinLockBh},
     verbs::Status,
 };
 
@@ -130,7 +130,7 @@ impl Cx<'_> {
             port.counters.inc(Counter::AccessRefused);
         }
         rdma::verbs::trace_qp_error(&port.name, qp.0, fmt!("{}", text));
-        let time = rdma::work::now();
+        let time = rdma::base::work::now();
         port.journal.add(self.bh, Entry { time, qp, text });
     }
 }

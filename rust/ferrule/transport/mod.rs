@@ -26,9 +26,9 @@ mod state;
 pub(crate) use port::{Handle, Port, Workers};
 pub(crate) use qp::{Parts, Qp};
 
-use crate::device::limits::MAX_HOLD;
+use crate::limits::MAX_HOLD;
 use kernel::sync::Arc;
-use rdma::sync::Bh;
+use rdma::base::sync::Bh;
 
 /// Where a step of the transport runs: on a queue pair, with bottom halves off.
 #[derive(Clone, Copy)]

@@ -3,15 +3,15 @@
 //! Which queue pairs receive which multicast groups.
 
 use crate::{
-    device::limits::{MAX_MCAST_GROUPS, MAX_MCAST_MEMBERS},
     ids::QpNumber,
+    limits::{MAX_MCAST_GROUPS, MAX_MCAST_MEMBERS},
     wire::Endpoint,
 };
 use core::net::IpAddr;
 use kernel::{new_mutex, prelude::*, sync::Mutex};
 use rdma::{
+    base::sync::{Bh, SpinLockBh},
     new_spinlock_bh,
-    sync::{Bh, SpinLockBh},
 };
 
 type Members = [Option<QpNumber>; MAX_MCAST_MEMBERS as usize];

@@ -8,7 +8,7 @@ use super::{
     Cx, Qp,
 };
 use crate::{
-    device::counters::{Counter, Counters},
+    counters::{Counter, Counters},
     ids::{PdId, QpNumber},
     memory::Memory,
     params,
@@ -26,11 +26,13 @@ use kernel::{
     },
 };
 use rdma::{
-    net::NetDevice,
-    rcu::{Entry, Table},
-    sync::{cond_resched, Bh},
+    base::{
+        rcu::{Entry, Table},
+        sync::{cond_resched, Bh},
+        work::WorkQueue,
+    },
+    soft::net::NetDevice,
     verbs::{Address, Mtu},
-    work::WorkQueue,
 };
 
 /// The most that a packet adds to its payload: IPv6, UDP, BTH, RETH, immediate data and ICRC.

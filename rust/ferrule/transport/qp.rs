@@ -4,11 +4,9 @@
 
 use super::{requester::Requester, responder::Responder, Budget, Cx, Port, Turn};
 use crate::{
-    device::{
-        counters::Counter,
-        limits::{MAX_INLINE, MAX_SGE, MAX_WR},
-    },
+    counters::Counter,
     ids::{PdId, QpNumber},
+    limits::{MAX_INLINE, MAX_SGE, MAX_WR},
     memory::{Accessor, Wake},
     queue::{abi::QpReply, Cq, RecvQueue, Rules, SendPoster, SendQueue},
     wire::{Op, Packet, Service},
@@ -20,14 +18,16 @@ use kernel::{
     sync::{atomic::Atomic, Arc},
 };
 use rdma::{
+    base::{
+        rcu::Entry,
+        sync::{cond_resched, smp_mb, Bh, SpinLockBh, SpinLockIrq},
+        work::{Job, Work},
+    },
     new_spinlock_bh, new_spinlock_irq,
-    rcu::Entry,
-    sync::{cond_resched, smp_mb, Bh, SpinLockBh, SpinLockIrq},
     verbs::{
         QpCapacity, QpHandle, QpKind, QpState, RecvRequest, SendRequest, SrqAttributes, Upcall,
         User,
     },
-    work::{Job, Work},
 };
 
 /// The numbers of ordinary queue pairs. The first 16 are left for special ones.

@@ -8,7 +8,7 @@ use super::{
     responder::Responder,
     Cx, Qp,
 };
-use crate::{device::limits::MAX_RD_ATOMIC, queue::Cq};
+use crate::{limits::MAX_RD_ATOMIC, queue::Cq};
 use kernel::{
     prelude::*,
     sync::{
@@ -17,7 +17,7 @@ use kernel::{
     },
 };
 use rdma::{
-    sync::{cond_resched, Bh},
+    base::sync::{cond_resched, Bh},
     verbs::{Completion, CompletionKind, Event, Extra, QpChange, QpState, QpStatus, Status},
 };
 

@@ -7,11 +7,10 @@ use super::{
     icrc::{self, Icrc, ICRC_LEN},
     Endpoint, Header, Route, Service,
 };
-use crate::{device::counters::Counter, inject::FAIL_PACKET, params};
+use crate::{counters::Counter, inject::FAIL_PACKET, params};
 use rdma::{
-    net::{Flow, Slot, Train},
-    sync::Bh,
-    Span,
+    base::{sync::Bh, Span},
+    soft::net::{Flow, Slot, Train},
 };
 
 /// There is no memory for a packet now. Nothing was sent, and the caller may try again later.

@@ -10,7 +10,7 @@ use kernel::{
     sync::atomic::{AtomicFlag, Relaxed},
     time::{Instant, Monotonic},
 };
-use rdma::{net::crc32_le, sync::Bh};
+use rdma::{base::sync::Bh, soft::net::crc32_le};
 
 const POLYNOMIAL: u32 = 0xedb8_8320;
 

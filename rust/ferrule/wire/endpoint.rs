@@ -3,12 +3,12 @@
 //! A link's attachment to its network device.
 
 use super::{crc, inbound::Inbound, route::PORT, Batch, Receiver, Route};
-use crate::device::counters::Counters;
+use crate::counters::Counters;
 use core::net::IpAddr;
 use kernel::{prelude::*, sync::Arc};
 use rdma::{
-    net::{is_port_taken, Link, NetDevice, Service},
-    sync::Bh,
+    base::sync::Bh,
+    soft::net::{is_port_taken, Link, NetDevice, Service},
 };
 
 /// The most memory that unreliable packets may hold in a namespace's queues before their senders

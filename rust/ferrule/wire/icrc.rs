@@ -14,7 +14,7 @@ use super::{
     },
 };
 use kernel::prelude::*;
-use rdma::net::{Headers, IpHeader, Ipv4Header, Ipv6Header, UdpHeader};
+use rdma::soft::net::{Headers, IpHeader, Ipv4Header, Ipv6Header, UdpHeader};
 use zerocopy_derive::Immutable;
 
 pub(super) const ICRC_LEN: usize = 4;

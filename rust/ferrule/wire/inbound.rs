@@ -4,13 +4,13 @@
 
 use super::{icrc, parse::parse, route::grh, Header, Origin, Service};
 use crate::{
-    device::counters::{Counter, Counters},
+    counters::{Counter, Counters},
     inject::FAIL_PACKET,
 };
 use kernel::sync::Arc;
 use rdma::{
-    net::{Arrival, Handler, Headers},
-    sync::Bh,
+    base::sync::Bh,
+    soft::net::{Arrival, Handler, Headers},
 };
 
 /// A packet whose ICRC is right and whose headers are whole. Nothing else about it is checked.

@@ -6,7 +6,7 @@ use super::Header;
 use crate::ids::QpNumber;
 use core::net::IpAddr;
 use kernel::prelude::*;
-use rdma::net::{Flow, FlowSpec, Headers, IpHeader};
+use rdma::soft::net::{Flow, FlowSpec, Headers, IpHeader};
 
 /// The UDP port of RoCEv2.
 pub(super) const PORT: u16 = 4791;

@@ -302,7 +302,7 @@ mod cases {
         random.fill(&mut bytes);
         for len in [0..600, 4090..4130].into_iter().flatten() {
             let (seed, piece) = (random.bits(32), &bytes[random.bits(4) as usize..][..len]);
-            let expected = rdma::net::crc32_le(seed, piece);
+            let expected = rdma::soft::net::crc32_le(seed, piece);
             assert_eq!(crc::short(seed, piece), expected);
             assert_eq!(crc::folded(seed, piece), expected);
             assert_eq!(crc::update(seed, piece), expected);

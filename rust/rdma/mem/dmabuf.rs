@@ -180,7 +180,7 @@ impl<T: Importer> Dmabuf<T> {
         let mut attachment = self.attachment.lock();
         let attachment = (*attachment).as_mut().ok_or(ENODEV)?;
         let (raw, buffer) = (attachment.raw.as_ptr(), attachment.buffer());
-        let bh = crate::sync::Bh::disable();
+        let bh = crate::base::sync::Bh::disable();
         let mapped = self.mapping(&Section::enter(&bh)).is_some();
         drop(bh);
         if mapped {

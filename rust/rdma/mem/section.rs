@@ -7,7 +7,7 @@
 //! per-CPU word, and a writer spins until every reader that it finds has left. Readers share no
 //! cache line and never wait; with no reader about, a writer pays one load for each CPU.
 
-use crate::sync::{smp_mb, Bh};
+use crate::base::sync::{smp_mb, Bh};
 use core::{
     marker::PhantomData,
     ptr::{null_mut, NonNull},

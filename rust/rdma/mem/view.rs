@@ -3,7 +3,7 @@
 //! A range of memory that cannot go away, whatever its source.
 
 use super::Section;
-use crate::{sync::Bh, Span};
+use crate::base::{sync::Bh, Span};
 use core::{marker::PhantomData, mem::transmute, ptr};
 use kernel::{
     page::PAGE_MASK,

@@ -4,7 +4,7 @@
 
 use super::{registry, user, DeviceAttributes, Identity, Mtu, Object, PortAttributes, Traffic};
 use crate::mem::unsupported;
-use crate::{net::NetDevice, work::WorkQueue};
+use crate::{base::work::WorkQueue, soft::net::NetDevice};
 use bindings::{ib_device, ib_pd, ib_udata};
 use core::ops::Deref;
 use kernel::{error::from_result, prelude::*, sync::Arc};

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     mem::{self, DmaDevice, MemoryVerbs},
-    net::{self, NetDevice, Notifier},
+    soft::net::{self, NetDevice, Notifier},
 };
 use bindings::{ib_device, rdma_stat_desc};
 use core::{marker::PhantomData, ptr::null_mut};

@@ -8,7 +8,7 @@
 //! keeps its own list instead, and follows the network interfaces itself.
 
 use super::{Device, LinkDriver, Provider};
-use crate::net::{self, NetDevice, Observer};
+use crate::soft::net::{self, NetDevice, Observer};
 use bindings::{ib_device, rdma_stat_desc};
 use core::marker::PhantomData;
 use kernel::{

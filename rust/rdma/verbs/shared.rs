@@ -2,7 +2,7 @@
 
 //! Kernel memory that a process may map.
 
-use crate::Span;
+use crate::base::Span;
 use core::ptr::NonNull;
 use kernel::{
     page::PAGE_SIZE,

@@ -8,9 +8,11 @@
 
 use super::{user::Offers, Provider};
 use crate::{
+    base::{
+        sync::{Bh, SpinLockIrq},
+        work::{Job, Work},
+    },
     new_spinlock_irq,
-    sync::{Bh, SpinLockIrq},
-    work::{Job, Work},
 };
 use bindings::{ib_cq, ib_qp, ib_srq};
 use kernel::{prelude::*, static_lock_class, sync::Arc};

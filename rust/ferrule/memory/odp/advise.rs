@@ -13,8 +13,8 @@ use kernel::{
     sync::{atomic::Atomic, Arc},
 };
 use rdma::{
+    base::sync::cond_resched,
     mem::{Advice, Mirror, Sge},
-    sync::cond_resched,
     verbs::AccessFlag,
 };
 

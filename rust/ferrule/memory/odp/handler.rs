@@ -14,8 +14,8 @@ use kernel::{
     time::{delay::fsleep, Delta},
 };
 use rdma::{
+    base::sync::Bh,
     mem::{trace, Advice, Mirror, Section, Space, LEAF_SIZE},
-    sync::Bh,
 };
 
 /// Tries that bring no page before a turn ends with `EAGAIN`, so that abandoned faults end too.

@@ -11,7 +11,7 @@ pub(super) use streams::{PageFault, Streams};
 
 use super::{fault::Job, key::Grant, pager::PagerRef, refusal::Rule, Ask, Denied, Memory};
 use crate::{
-    device::counters::{Counter, Counters},
+    counters::{Counter, Counters},
     ids::Key,
 };
 use core::ops::Range;
@@ -23,8 +23,8 @@ use kernel::{
     },
 };
 use rdma::{
+    base::sync::Bh,
     mem::{trace, Observer, OdpCounters, Section, Subscription, View},
-    sync::Bh,
     verbs::AccessFlag,
 };
 

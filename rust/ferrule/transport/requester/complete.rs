@@ -4,7 +4,7 @@
 
 use super::{Blocked, Requester};
 use crate::{
-    device::counters::Counter,
+    counters::Counter,
     queue::{Action, Request},
     transport::{
         journal::{Cause, Effect},

@@ -16,7 +16,7 @@ use super::{
     Blocked, Requester,
 };
 use crate::{
-    device::counters::Counter,
+    counters::Counter,
     queue::Request,
     transport::{
         buffer::{End, Source},

@@ -8,7 +8,7 @@ use super::{
     Blocked, Requester,
 };
 use crate::{
-    device::counters::Counter,
+    counters::Counter,
     queue::Action,
     transport::{
         buffer::{Source, Stop},

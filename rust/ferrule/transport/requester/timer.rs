@@ -8,13 +8,13 @@
 
 use super::{Blocked, Requester};
 use crate::{
-    device::counters::Counter,
+    counters::Counter,
     queue::Action,
     transport::{delay, journal::Cause, Cx},
 };
 use rdma::{
+    base::work::now,
     verbs::{QpState, Status},
-    work::now,
 };
 
 #[derive(Clone, Copy)]

@@ -4,7 +4,7 @@
 
 use super::{memory, timer::Wait, window::psn, Blocked, Requester};
 use crate::{
-    device::counters::Counter,
+    counters::Counter,
     ids::{Iova, Key, QpNumber},
     queue::{Action, Remote, Request},
     transport::{

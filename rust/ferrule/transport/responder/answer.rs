@@ -4,8 +4,9 @@
 
 use super::{Executor, Halt, Responder};
 use crate::{
-    device::{counters::Counter, limits::MAX_RD_ATOMIC},
+    counters::Counter,
     ids::QpNumber,
+    limits::MAX_RD_ATOMIC,
     transport::{buffer::Source, Budget, Cx},
     wire::{Aeth, Header, Op, Position, Psn, Service, Syndrome},
 };

@@ -7,8 +7,9 @@
 
 use super::Halt;
 use crate::{
-    device::{counters::Counter, limits::MAX_MESSAGE},
+    counters::Counter,
     ids::{Iova, Key},
+    limits::MAX_MESSAGE,
     memory::{Accessor, Need},
     queue::{Flaw, Receive},
     transport::{

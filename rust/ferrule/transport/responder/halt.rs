@@ -4,7 +4,7 @@
 
 use super::Executor;
 use crate::{
-    device::counters::Counter,
+    counters::Counter,
     transport::{
         buffer::Stop,
         journal::{Cause, Effect},

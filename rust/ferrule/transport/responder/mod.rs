@@ -21,7 +21,7 @@ use super::{
     delay, Budget, Cx, Turn,
 };
 use crate::{
-    device::counters::Counter,
+    counters::Counter,
     ids::QpNumber,
     queue::Destination,
     wire::{Header, Op, Origin, Packet, Path, Psn, Route, Syndrome},
@@ -30,8 +30,8 @@ use answer::{History, Stream};
 use backlog::{Backlog, Kept};
 use kernel::prelude::*;
 use rdma::{
+    base::work::now,
     verbs::{Event, QpKind, QpSettings, QpState},
-    work::now,
 };
 
 /// A parked responder gives up when its packet has come again this often, so that the peer runs

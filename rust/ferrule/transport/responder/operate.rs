@@ -13,7 +13,7 @@ use crate::{
     wire::{Nak, Op, Reth},
 };
 use rdma::{
-    sync::smp_mb,
+    base::sync::smp_mb,
     verbs::{AccessFlag, Sge},
 };
 
@@ -50,22 +50,23 @@ impl Executor {
         payload: &[u8],
     ) -> Result<u64, Halt> {
         const MISALIGNED: &str = "an atomic's address is not a multiple of 8";
-        let mut on_word = |iova: Iova, key, need, f: &dyn Fn(rdma::Span<'_>) -> Option<u64>| {
-            let word = region(iova, key, 8);
-            (iova.0 % 8 == 0)
-                .then_some(())
-                .ok_or(Halt::invalid(MISALIGNED))?;
-            let hold = remote(cx, &word, need).hold(waiter, gate, 0, 8);
-            let hold = hold.map_err(Halt::at_region)?;
-            hold.span(0).and_then(f).ok_or(Halt::invalid(MISALIGNED))
-        };
+        let mut on_word =
+            |iova: Iova, key, need, f: &dyn Fn(rdma::base::Span<'_>) -> Option<u64>| {
+                let word = region(iova, key, 8);
+                (iova.0 % 8 == 0)
+                    .then_some(())
+                    .ok_or(Halt::invalid(MISALIGNED))?;
+                let hold = remote(cx, &word, need).hold(waiter, gate, 0, 8);
+                let hold = hold.map_err(Halt::at_region)?;
+                hold.span(0).and_then(f).ok_or(Halt::invalid(MISALIGNED))
+            };
         let no_atomics = "the queue pair's access flags allow no remote atomic";
         let original = match (*op, <[u8; 8]>::try_from(payload)) {
             (Op::AtomicWrite(Reth { iova, key, len: 8 }), Ok(bytes)) => {
                 let why = "the queue pair's access flags allow no remote WRITE";
                 self.allow(AccessFlag::RemoteWrite, why)?;
                 let store =
-                    |span: rdma::Span<'_>| span.store(u64::from_ne_bytes(bytes)).map(|()| 0);
+                    |span: rdma::base::Span<'_>| span.store(u64::from_ne_bytes(bytes)).map(|()| 0);
                 on_word(iova, key, Need::RemoteWrite, &store)?
             }
             _ if !payload.is_empty() => {
@@ -85,7 +86,7 @@ impl Executor {
                 _,
             ) => {
                 self.admit_response(AccessFlag::RemoteAtomic, no_atomics)?;
-                let exchange = |span: rdma::Span<'_>| span.compare_swap(compare, swap);
+                let exchange = |span: rdma::base::Span<'_>| span.compare_swap(compare, swap);
                 on_word(iova, key, Need::RemoteAtomic, &exchange)?
             }
             (

@@ -4,7 +4,7 @@
 
 use super::{answer::Stream, Halt, Parked, Piece, Responder};
 use crate::{
-    device::counters::Counter,
+    counters::Counter,
     transport::{buffer::Source, Cx},
     wire::{Nak, Op, Packet, Position, Service, Syndrome},
 };

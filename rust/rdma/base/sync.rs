@@ -90,7 +90,7 @@ pub struct SpinLockBh<T> {
 #[macro_export]
 macro_rules! new_spinlock_bh {
     ($inner:expr $(, $name:literal)? $(,)?) => {
-        $crate::sync::SpinLockBh::new(::kernel::new_spinlock!($inner $(, $name)?))
+        $crate::base::sync::SpinLockBh::new(::kernel::new_spinlock!($inner $(, $name)?))
     };
 }
 pub use new_spinlock_bh;
@@ -137,7 +137,7 @@ pub type SpinLockIrqGuard<'a, T> = Guard<'a, T, IrqBackend>;
 #[macro_export]
 macro_rules! new_spinlock_irq {
     ($inner:expr $(, $name:literal)? $(,)?) => {
-        $crate::sync::SpinLockIrq::new(
+        $crate::base::sync::SpinLockIrq::new(
             $inner, ::kernel::optional_name!($($name)?), ::kernel::static_lock_class!())
     };
 }

@@ -108,7 +108,7 @@ macro_rules! module_info {
             const TEXT: &str = ::core::concat!($($part),+, "\0");
             #[link_section = ".modinfo"]
             #[used(compiler)]
-            static INFO: [u8; TEXT.len()] = $crate::param::bytes(TEXT);
+            static INFO: [u8; TEXT.len()] = $crate::base::param::bytes(TEXT);
         };
     };
 }
@@ -124,11 +124,11 @@ macro_rules! module_info {
 macro_rules! module_params {
     ($($static:ident($name:literal): $type:ident = $default:expr, $help:literal;)+) => {$(
         #[doc = $help]
-        pub(crate) static $static: $crate::param::$type = $crate::param::$type::new($default);
+        pub(crate) static $static: $crate::base::param::$type = $crate::base::param::$type::new($default);
         const _: () = {
             #[link_section = "__param"]
             #[used(compiler)]
-            static PARAM: $crate::param::Descriptor =
+            static PARAM: $crate::base::param::Descriptor =
                 $static.describe(::core::concat!($name, "\0").as_bytes());
         };
         $crate::module_info!("parm=", $name, ":", $help);

@@ -9,7 +9,7 @@
 //! C header: [`include/net/dst.h`](srctree/include/net/dst.h)
 
 use super::Flow;
-use crate::{
+use crate::base::{
     rcu::{Cell, Entry},
     sync::Bh,
 };

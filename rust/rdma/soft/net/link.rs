@@ -7,7 +7,7 @@ use super::{
     service::{Registry, Sockets},
     Flow, Handler, IpHeader, NetDevice, Train,
 };
-use crate::{rcu, sync::Bh};
+use crate::base::{rcu, sync::Bh};
 use core::{net::IpAddr, ptr::null_mut};
 use kernel::{
     error::to_result,

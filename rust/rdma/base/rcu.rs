@@ -8,7 +8,7 @@
 //!
 //! C header: [`include/linux/rcupdate.h`](srctree/include/linux/rcupdate.h)
 
-use crate::sync::Bh;
+use crate::base::sync::Bh;
 use core::{marker::PhantomData, ops::RangeInclusive, ptr::null_mut};
 use kernel::{
     alloc::Flags,

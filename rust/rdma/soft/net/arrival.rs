@@ -5,7 +5,7 @@
 //! C header: [`include/linux/skbuff.h`](srctree/include/linux/skbuff.h)
 
 use super::{train::MAX_DATAGRAMS, Headers, IpHeader, Ipv4Header, Ipv6Header, UdpHeader};
-use crate::sync::Bh;
+use crate::base::sync::Bh;
 use core::marker::PhantomData;
 
 /// The receiver of a [`Link`](super::Link)'s datagrams. It runs in softirq, on many CPUs at once.

@@ -57,11 +57,11 @@ counters! {
 }
 
 /// All counters of one link.
-pub(crate) struct Counters(rdma::percpu::Counters<{ NAMES.len() }>);
+pub(crate) struct Counters(rdma::base::percpu::Counters<{ NAMES.len() }>);
 
 impl Counters {
     pub(crate) fn new() -> Result<Self> {
-        rdma::percpu::Counters::new().map(Self)
+        rdma::base::percpu::Counters::new().map(Self)
     }
 
     #[inline]

@@ -9,7 +9,7 @@
 //!
 //! C header: [`include/linux/skbuff.h`](srctree/include/linux/skbuff.h)
 
-use crate::{sync::Bh, Span};
+use crate::base::{sync::Bh, Span};
 use core::{
     marker::PhantomData,
     mem::ManuallyDrop,

@@ -14,7 +14,7 @@ use super::{
     device::Rtnl, flow::words, link::Attachment, Arrival, Event, Handler, Link, NetDevice,
     Notifier, Observer,
 };
-use crate::sync::Bh;
+use crate::base::sync::Bh;
 use core::{
     net::IpAddr,
     ptr::{null, null_mut},

@@ -1,0 +1,5 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What a device without hardware needs, and a driver for a card does not.
+
+pub mod net;
