@@ -86,6 +86,8 @@ def _enter() -> int:
     _mount(root, "/run", "-t", "tmpfs", "tmpfs")
     _mount(root, paths.GUEST_ROOT, "--bind", root)
     _mount(root, "/proc", "-t", "proc", "proc")
+    # Every run counts its PIDs from 1, so names made from them would clash in a shared /tmp.
+    _mount(root, "/tmp", "-t", "tmpfs", "tmpfs")
     # Sorted, so that a directory never covers one below it.
     for directory in sorted({Path("/dev"), paths.CACHE, paths.CHECKOUT, *paths.shares()}):
         _mount(root, directory, "--rbind", directory)
@@ -100,6 +102,8 @@ def _enter() -> int:
         "HOME": "/root",
         "LANG": "C.UTF-8",
         "DEBIAN_FRONTEND": "noninteractive",
+        # For make's job server, in case SHARE= names /tmp itself.
+        "MAKE_TMPDIR": "/run",
         "PYTHONPATH": str(paths.SELFTESTS),
         "FERRULE_CACHE": str(paths.CACHE),
         "FERRULE_SHARE": "".join(map(str, paths.shares())),

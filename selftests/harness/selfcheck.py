@@ -1,11 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The harness's own verdicts: what it must count as a failure, and text that must stay text."""
+"""The harness's own verdicts: what counts as a failure, text that stays text, runs kept apart."""
 
 import os
+import subprocess
 import tempfile
 from pathlib import Path
 
-from . import console, paths, results, steps
+from . import console, paths, results, sandbox, steps
 from .results import Report
 
 # A test's output and exit status, and the cases passed, failed and skipped.
@@ -62,8 +63,40 @@ def _command_text() -> None:
         _expect(steps.output("env", path, "make", "run", f"CMD={_AWKWARD}"), _AWKWARD, "make run")
 
 
+def _progress() -> None:
+    for log, latest in (("", ""), (" \n\n", ""), ("a\n  CC b\n", ": CC b"), ("a\n\n \n", ": a")):
+        _expect(steps.progress("building", 20.2, log), f"building, 20 s{latest}", log)
+
+
+def _another_run(share: Path, *program: str) -> list[str]:
+    return ["env", f"FERRULE_SHARE={share}", *sandbox.command(paths.GUEST_ROOT, program)]
+
+
+def _private_tmp() -> None:
+    with tempfile.TemporaryDirectory(dir="/tmp") as share:
+        script = 'echo shared >"$1/file"; touch "$1.private"'
+        steps.output(*_another_run(Path(share), "sh", "-ec", script, "sh", share))
+        script = 'cat "$1/file"; rm "$1.private" && echo left behind; true'
+        seen = steps.output(*_another_run(Path(share), "sh", "-c", script, "sh", share))
+        _expect(seen, "shared\n", "what one run wrote to /tmp and to a share under it")
+
+
+def _builds_at_once() -> None:
+    # The recipe keeps its make, and so the job server, alive until standard input closes.
+    make = ["make", "-j2", "-f", "/dev/null", "--eval", "all: ; @echo started; cat"]
+    for share in (paths.CHECKOUT, Path("/tmp")):
+        command = _another_run(share, "sh", "-c", 'exec "$@" 2>&1', "sh", *make)
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as first:
+            _expect(first.stdout and first.stdout.readline(), b"started\n", "the first make")
+            _expect(steps.output(*command), "started\n", f"a second make with SHARE={share}")
+            first.communicate()
+
+
 def run(report: Report) -> None:
     """Run the checks, none of which needs a guest."""
     report.attempt("harness/ktap", _ktap)
     report.attempt("harness/kernel-log", _kernel_log)
     report.attempt("harness/command-text", _command_text)
+    report.attempt("harness/progress", _progress)
+    report.attempt("harness/private-tmp", _private_tmp)
+    report.attempt("harness/builds-at-once", _builds_at_once)

@@ -73,6 +73,12 @@ def output(*command: object, cwd: Path | None = None) -> str:
     return done.stdout
 
 
+def progress(title: str, seconds: float, log: str) -> str:
+    """The line that shows a step moving, with the last thing that it printed, if any."""
+    latest = tail(log.rstrip(), 1).strip()[:70]
+    return f"{title}, {seconds:.0f} s" + (f": {latest}" if latest else "")
+
+
 def step(title: str, command: Sequence[object], log: Path, cwd: Path | None = None) -> str:
     """Run a command that may take long into a log, show that it moves, and return the log."""
     log.parent.mkdir(parents=True, exist_ok=True)
@@ -91,8 +97,7 @@ def step(title: str, command: Sequence[object], log: Path, cwd: Path | None = No
             try:
                 process.wait(PROGRESS_INTERVAL)
             except subprocess.TimeoutExpired:
-                latest = tail(log.read_text(errors="replace"), 1).strip()[:70]
-                say(f"{title}, {time.monotonic() - start:.0f} s: {latest}")
+                say(progress(title, time.monotonic() - start, log.read_text(errors="replace")))
     text = log.read_text(errors="replace")
     if process.returncode:
         raise Error(f"{title} failed:\n{tail(text, 150)}\nThe whole log is {log}")
