@@ -5,8 +5,8 @@
 KDIR ?= /lib/modules/$(shell uname -r)/build
 
 HARNESS_GOALS := bench demo docs format module package run shell test test-full tool
-HARNESS_VARIABLES := ACCEL ARGS BOOT CMD CPUS DRIVER KERNEL LONG MACHINE MEMORY \
-		     MIRROR MODULE SHARE TESTS TIMEOUT
+HARNESS_VARIABLES := ACCEL ARGS BOOT CASE CMD CPUS DRIVER KERNEL LONG MACHINE MEMORY \
+		     MIRROR MODULE SEED SEEDS SHARE TESTS TIMEOUT
 
 .PHONY: modules modules_install kdir clean figures help $(HARNESS_GOALS)
 

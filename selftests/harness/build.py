@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Building the checkout for one kernel, incrementally, under build/."""
 
+import shlex
 import shutil
 import sys
 from collections.abc import Sequence
@@ -34,6 +35,14 @@ def module(kernel: Kernel) -> None:
     """Build ferrule.ko."""
     with steps.locked(paths.BUILD / "make"):
         _make("ferrule.ko", kernel.make(f"M={paths.CHECKOUT}", f"MO={directory(kernel)}"))
+
+
+def rustc_command(out: Path, crate: str) -> list[str]:
+    """How Kbuild compiled a crate in the directory `out`, less the options that name outputs."""
+    saved = (out / f"rust/{crate}/.lib.o.cmd").read_text().partition("\n")[0].partition(":=")[2]
+    words = shlex.split(saved.partition(";")[0])
+    del words[words.index("--out-dir") : words.index("--out-dir") + 2]
+    return [word for word in words if not word.startswith("--emit")]
 
 
 def test_modules(kernel: Kernel) -> None:

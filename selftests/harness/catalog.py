@@ -11,7 +11,7 @@ from .machine import MACHINES, Machine
 
 DEFAULT_TIMEOUT = 300
 
-_NOT_AREAS = ("bench", "harness", "kmod", "lib")
+_NOT_AREAS = ("bench", "harness", "kmod", "lib", "sim")
 _ALLOWED = {
     "module": ".*",
     "boot": ".*",

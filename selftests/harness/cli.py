@@ -2,6 +2,7 @@
 """The commands behind the Makefile's targets. Its variables arrive as FERRULE_NAME."""
 
 import dataclasses
+import functools
 import os
 import shlex
 import sys
@@ -35,13 +36,19 @@ def _timeout(default: int) -> int:
     return int(value)
 
 
-def _setup() -> Setup:
+def _deferred_setup() -> Callable[[], Setup]:
+    """Check the variables now, and return a function that builds the kernel when first called."""
     machine = Machine(_choice("MACHINE", MACHINES), _variable("BOOT"))
     driver = _choice("DRIVER", testbed.DEVICES)
-    booted = kernel.ensure(_choice("KERNEL", kernel.NAMES))
+    name = _choice("KERNEL", kernel.NAMES)
     paths.LOGS.mkdir(parents=True, exist_ok=True)
     (paths.BUILD / "versions.txt").write_text(kernel.versions())
-    return Setup(booted, machine, driver, long=_variable("LONG") == "1")
+    long = _variable("LONG") == "1"
+    return functools.cache(lambda: Setup(kernel.ensure(name), machine, driver, long=long))
+
+
+def _setup() -> Setup:
+    return _deferred_setup()()
 
 
 def _build_everything(setup: Setup) -> None:
@@ -114,6 +121,13 @@ def bench() -> int:
     return 0
 
 
+def test(full: bool) -> int:
+    """make test and make test-full."""
+    if _variable("CASE") and not _variable("TESTS"):
+        raise steps.Error("CASE= picks among the cases of the tests that TESTS= names")
+    return suite.run(_deferred_setup(), _variable("TESTS"), full)
+
+
 def module() -> int:
     """make module."""
     build.module(_setup().kernel)
@@ -163,8 +177,8 @@ _COMMANDS: dict[str, Callable[[], int]] = {
     "package": distribution,
     "run": run,
     "shell": shell,
-    "test": lambda: suite.run(_setup(), _variable("TESTS"), full=False),
-    "test-full": lambda: suite.run(_setup(), _variable("TESTS"), full=True),
+    "test": lambda: test(full=False),
+    "test-full": lambda: test(full=True),
     "tool": tool,
 }
 

@@ -1,8 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 """Building the manual and the abstraction layer's rustdoc. Any warning is an error."""
 
-import shlex
-
 from . import build, paths, steps
 from .kernel import Kernel
 
@@ -21,11 +19,9 @@ def rustdoc(kernel: Kernel) -> None:
     build.module(kernel)
     out = build.directory(kernel)
     # Kbuild has no rustdoc rule for external modules, but it saves how it ran rustc.
-    saved = (out / "rust/rdma/.lib.o.cmd").read_text().partition("\n")[0].partition(":=")[2]
-    words = shlex.split(saved)
-    del words[words.index("--out-dir") : words.index("--out-dir") + 2]
+    words = build.rustc_command(out, "rdma")
     words[words.index("rustc")] = "rustdoc"
-    words = [word for word in words if not word.startswith(("--emit", "--remap-path"))]
+    words = [word for word in words if not word.startswith("--remap-path")]
     # A type's invariants are about its private parts, and name them.
     words += ["-Dwarnings", "-Arustdoc::private_intra_doc_links"]
     command = ["env", "RUSTC_BOOTSTRAP=1", *words, "-o", OUT / "rust"]

@@ -16,7 +16,7 @@ from .machine import Machine
 
 _COLLECTION = "ferrule"
 _SOURCES = shutil.ignore_patterns(
-    "harness", "bench", "__pycache__", "*.[chod]", "Makefile", "Kbuild"
+    "harness", "bench", "sim", "__pycache__", "*.[chod]", "Makefile", "Kbuild"
 )
 
 

@@ -4,6 +4,7 @@
 import functools
 import os
 import re
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -11,9 +12,10 @@ from . import build, kernel, paths, steps
 from .kernel import Kernel
 from .results import Report
 
-_NOT_SOURCE = {".git", "build", "__pycache__"}
+_NOT_SOURCE = {".git", "build", "target", "__pycache__"}
 _BUILT = re.compile(r".*\.(mod\.c|cmd|d)|generated\.rs")
 _LICENSED = (".c", ".h", ".py", ".rs", ".rst", ".sh")
+_TESTING_OPTION = re.compile(r"^--cfg=CONFIG_(KUNIT|FAULT_INJECTION).*\n", re.M)
 _RUFF_CACHE = f"--cache-dir={paths.BUILD}/ruff"
 
 
@@ -42,6 +44,19 @@ def _clippy(target: Kernel) -> None:
     strict = ["CLIPPY=1", "KRUSTFLAGS=-Dwarnings", "KCFLAGS=-Werror"]
     command = target.make("-s", f"M={paths.CHECKOUT}", f"MO={out}", *strict)
     steps.step("clippy", command, paths.LOGS / "lint-clippy.log")
+
+
+def clippy_without_testing(target: Kernel, out: Path) -> None:
+    """Check again as for a production kernel, where code that only tests use is dead."""
+    options = (target.tree / "include/generated/rustc_cfg").read_text()
+    fewer = out / "production.cfg"
+    fewer.write_text(_TESTING_OPTION.sub("", options))
+    for crate in ("rdma", "ferrule"):
+        words = build.rustc_command(out, crate)
+        (index,) = (at for at, word in enumerate(words) if word.endswith("/rustc_cfg"))
+        words[index] = f"@{fewer}"
+        command = ["env", "RUSTC_BOOTSTRAP=1", *words, f"--emit=metadata={out}/production.rmeta"]
+        steps.step("clippy without KUnit", command, paths.LOGS / "lint-clippy.log", cwd=out)
 
 
 def _checkpatch() -> None:
@@ -76,13 +91,13 @@ def _mypy() -> None:
         _check("mypy", f"--cache-dir={paths.BUILD}/mypy-bench", *bench)
 
 
-def linters(target: Kernel) -> dict[str, functools.partial[None]]:
-    """Each linter by name; one fails by raising Error."""
+def linters(target: Callable[[], Kernel]) -> dict[str, Callable[[], None]]:
+    """Each linter by name; one fails by raising Error. `target` builds the kernel."""
     call = functools.partial
     return {
         "spdx": call(_licences),
         "rustfmt": call(_check, "rustfmt", "--check", "--files-with-diff", *_files(".rs")),
-        "clippy": call(_clippy, target),
+        "clippy": lambda: _clippy(target()),
         "checkpatch": call(_checkpatch),
         "shellcheck": call(_shellcheck),
         "ruff": call(_check, "ruff", "check", "--output-format=concise", _RUFF_CACHE),
@@ -91,10 +106,10 @@ def linters(target: Kernel) -> dict[str, functools.partial[None]]:
     }
 
 
-def run(target: Kernel, names: list[str], report: Report) -> None:
+def run(every: Mapping[str, Callable[[], None]], names: list[str], report: Report) -> None:
     """Run the linters that TESTS= names as lint/NAME, or else all."""
     chosen = {name.removeprefix("lint/") for name in names if name.startswith("lint/")}
-    for name, linter in linters(target).items():
+    for name, linter in every.items():
         if name in chosen or not chosen:
             report.attempt(f"lint/{name}", linter)
 

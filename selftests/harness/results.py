@@ -60,6 +60,8 @@ class Report:
 
     def __init__(self) -> None:
         self.total = Result()
+        # Those of the cases passed or failed that were in selftests.
+        self.selftest_cases = 0
         self._since = time.monotonic()
 
     def record(self, title: str, result: Result, details: str = "") -> None:

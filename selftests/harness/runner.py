@@ -35,6 +35,7 @@ def _run_one(bed: Testbed, setup: Setup, run: Run, report: Report, verbose: bool
         details += label if verbose else f"{label}{steps.tail(outcome.output, 200)}\n"
         details += f"{outcome.trouble or steps.tail(outcome.kernel_log, 20)}\n"
     (paths.LOGS / f"{_file_name(kernel, run.title)}.log").write_text(log)
+    report.selftest_cases += result.passed + len(result.failed)
     report.record(f"[{kernel}] {run.title}", result, details)
     return not result.failed
 

@@ -6,7 +6,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from . import console, paths, results, sandbox, steps
+from . import console, paths, results, sandbox, selfcheck_layers, sim, steps
 from .results import Report
 
 # A test's output and exit status, and the cases passed, failed and skipped.
@@ -21,6 +21,14 @@ _VERDICTS = [
     ("1..0\n", 0, (0, 1, 0)),
     ("", 0, (0, 1, 0)),
     ("1..0 # SKIP why\n", 4, (0, 0, 1)),
+]
+_CARGO_OK = "test a ... ok\ntest b ... ignored, why\ntest result: ok. 1 passed; 0 failed\n"
+_CARGO_VERDICTS = [
+    (_CARGO_OK * 2, True, (2, 0, 2)),
+    (_CARGO_OK, False, (1, 1, 1)),
+    ("test a ... FAILED\ntest result: FAILED. 3 passed; 1 failed\n", False, (3, 1, 0)),
+    ("test result: ok. 0 passed; 0 failed\n", True, (0, 1, 0)),
+    ("error: could not compile\n", False, (0, 1, 0)),
 ]
 _REPORTS = [
     "WARNING: kernel/dma/debug.c:1 at debug_dma_map_sg+0x1/0x2, CPU#0: test/1",
@@ -44,6 +52,12 @@ def _expect(actual: object, expected: object, what: str) -> None:
 def _ktap() -> None:
     for output, status, expected in _VERDICTS:
         result = results.parse(output, status)
+        _expect((result.passed, len(result.failed), len(result.skipped)), expected, output)
+
+
+def _cargo() -> None:
+    for output, succeeded, expected in _CARGO_VERDICTS:
+        result = sim.parse(output, succeeded)
         _expect((result.passed, len(result.failed), len(result.skipped)), expected, output)
 
 
@@ -95,8 +109,11 @@ def _builds_at_once() -> None:
 def run(report: Report) -> None:
     """Run the checks, none of which needs a guest."""
     report.attempt("harness/ktap", _ktap)
+    report.attempt("harness/cargo", _cargo)
     report.attempt("harness/kernel-log", _kernel_log)
     report.attempt("harness/command-text", _command_text)
     report.attempt("harness/progress", _progress)
     report.attempt("harness/private-tmp", _private_tmp)
     report.attempt("harness/builds-at-once", _builds_at_once)
+    report.attempt("harness/layers", selfcheck_layers.imports)
+    report.attempt("harness/shims", selfcheck_layers.shims)

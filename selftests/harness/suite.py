@@ -2,11 +2,11 @@
 """What "make test" and "make test-full" consist of, and what TESTS= picks from that."""
 
 import dataclasses
-import functools
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from . import build, catalog, docs, kernel, kunit, lint, package, runner, selfcheck, steps
+from . import build, catalog, docs, kernel, kunit, lint, package, runner, selfcheck, sim, steps
 from .catalog import Run
 from .machine import Machine
 from .results import Report
@@ -57,25 +57,9 @@ def _smoke(setup: Setup, runs: Sequence[Run], unit: bool, report: Report, verbos
         _on_kernel(newer, runs, unit, report, verbose)
 
 
-def run(setup: Setup, tests: str, full: bool) -> int:
-    """Run the selection, or everything, and return the exit status."""
-    runs = catalog.runs()
-    parts = [f"lint/{name}" for name in lint.linters(setup.kernel)]
-    parts += [f"package/{name}" for name in package.CHECKS]
-    names = _selection(tests, runs, [*CHECKS, "package", *parts])
-    checks = {name.partition("/")[0] for name in names or CHECKS}
-    runs = [run for run in runs if not names or any(map(run.matches, names))]
-    runs = [run for run in runs if full or not run.only_full]
-    unit, verbose = "kunit" in checks, bool(names)
-    report = Report()
-
-    if "harness" in checks:
-        selfcheck.run(report)
-    if "lint" in checks:
-        lint.run(setup.kernel, names, report)
-    if "docs" in checks:
-        report.attempt("docs/manual", docs.manual)
-        report.attempt("docs/rustdoc", functools.partial(docs.rustdoc, setup.kernel))
+def _in_guests(
+    setup: Setup, runs: Sequence[Run], unit: bool, full: bool, report: Report, verbose: bool
+) -> None:
     for name in ("default", "debug") if full else (setup.kernel.name,):
         chosen = [run for run in runs if run.kernel in (None, name)]
         if chosen or unit:
@@ -86,6 +70,37 @@ def run(setup: Setup, tests: str, full: bool) -> int:
     smoke = [run for run in runs if run.test in SMOKE_TESTS and run.machine == Machine()]
     if full and (smoke or unit):
         _smoke(setup, smoke, unit, report, verbose)
+    if runs and (case := os.environ.get("FERRULE_CASE")) and not report.selftest_cases:
+        report.fail("CASE", steps.Error(f"no case that ran has {case!r} in its name"))
+
+
+def run(setup: Callable[[], Setup], tests: str, full: bool) -> int:
+    """Run the selection, or everything, and return the exit status.
+
+    Calling `setup` builds the kernel, so only what needs a kernel calls it.
+    """
+    runs = catalog.runs()
+    linters = lint.linters(lambda: setup().kernel)
+    parts = [f"lint/{name}" for name in linters]
+    parts += [f"package/{name}" for name in package.CHECKS]
+    names = _selection(tests, runs, [*CHECKS, "sim", "package", *parts])
+    checks = {name.partition("/")[0] for name in names or CHECKS}
+    runs = [run for run in runs if not names or any(map(run.matches, names))]
+    runs = [run for run in runs if full or not run.only_full]
+    unit, verbose = "kunit" in checks, bool(names)
+    report = Report()
+
+    if "harness" in checks:
+        selfcheck.run(report)
+    if "lint" in checks:
+        lint.run(linters, names, report)
+    if "docs" in checks:
+        report.attempt("docs/manual", docs.manual)
+        report.attempt("docs/rustdoc", lambda: docs.rustdoc(setup().kernel))
+    if "sim" in checks:
+        sim.run(report, full, verbose)
+    if runs or unit:
+        _in_guests(setup(), runs, unit, full, report, verbose)
     if "package" in checks or (full and not names):
         package.run(names, report)
     return report.close()

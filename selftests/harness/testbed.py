@@ -18,6 +18,7 @@ from .machine import Machine
 DEVICES = {"ferrule": "fer0", "rxe": "rxe0"}
 
 _SETUP_SECONDS = 300
+_PASSED_ON = ("FERRULE_CASE", "FERRULE_SEED")
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,7 @@ class Testbed:
             "FERRULE_MODULE": self._parameters,
             "FERRULE_NODE": str(node),
         }
+        common |= {name: text for name in _PASSED_ON if (text := os.environ.get(name))}
         return common | setup.machine.environment | ({"FERRULE_LONG": "1"} if setup.long else {})
 
     def run(self, script: str, timeout: float, *, echo: bool = False) -> list[Outcome]:

@@ -5,6 +5,7 @@ A case is a function that returns to pass, raises Skip to skip, and raises
 anything else to fail.
 """
 
+import os
 import sys
 import traceback
 from collections.abc import Callable, Iterable
@@ -46,8 +47,12 @@ def contains(text: str, part: str) -> None:
 
 
 def main(cases: Iterable[Case | tuple[str, Case]]) -> NoReturn:
-    """Run functions, or (name, function) pairs, and exit as a kselftest does."""
+    """Run functions, or (name, function) pairs, and exit as a kselftest does.
+
+    If FERRULE_CASE is set, only the cases that have it in their names run.
+    """
     named = [case if isinstance(case, tuple) else (case.__name__, case) for case in cases]
+    named = [case for case in named if os.environ.get("FERRULE_CASE", "") in case[0]]
     print(f"KTAP version 1\n1..{len(named)}", flush=True)
     passed = failed = 0
     for number, (name, case) in enumerate(named, 1):
