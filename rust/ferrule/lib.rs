@@ -15,6 +15,7 @@ mod limits;
 mod memory;
 mod params;
 mod queue;
+mod settings;
 mod transport;
 mod wire;
 

@@ -10,6 +10,7 @@ use super::{
 use crate::{
     counters::{Counter, Counters},
     memory::{Memory, Services, Shared},
+    settings::Settings,
     transport::{Port, Workers},
     wire::{Endpoint, Network},
 };
@@ -74,11 +75,20 @@ impl LinkDriver for Driver {
             return Err(EPERM);
         }
         let counters = Arc::new(Counters::new()?, GFP_KERNEL)?;
+        let settings = Arc::new(Settings::new(), GFP_KERNEL)?;
         let quotas = Quotas::new()?;
-        let memory = Memory::new(self.shared.clone(), counters.clone())?;
-        let endpoint = Endpoint::open(&self.network, netdev, counters.clone())?;
+        let memory = Memory::new(self.shared.clone(), counters.clone(), settings.clone())?;
+        let endpoint = Endpoint::open(&self.network, netdev, counters.clone(), settings.clone())?;
         let workers = self.workers.clone();
-        let port = Port::new(name, netdev, memory.clone(), counters, endpoint, workers)?;
+        let port = Port::new(
+            name,
+            netdev,
+            memory.clone(),
+            counters,
+            settings,
+            endpoint,
+            workers,
+        )?;
         let adapter = Adapter {
             memory,
             port,

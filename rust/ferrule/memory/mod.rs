@@ -34,7 +34,8 @@ pub(crate) use window::Bind;
 use crate::{
     counters::Counters,
     ids::{Iova, Key, PdId, QpNumber},
-    limits, params,
+    limits,
+    settings::Settings,
 };
 use cache::Cache;
 use kernel::{
@@ -148,9 +149,13 @@ pub(crate) struct Memory {
 }
 
 impl Memory {
-    pub(crate) fn new(shared: Arc<Shared>, counters: Arc<Counters>) -> Result<Arc<Self>> {
+    pub(crate) fn new(
+        shared: Arc<Shared>,
+        counters: Arc<Counters>,
+        settings: Arc<Settings>,
+    ) -> Result<Arc<Self>> {
         let table = table::Table::new()?;
-        let cache = Cache::new(params::KEY_CACHE_MAX.get(), counters.clone())?;
+        let cache = Cache::new(settings.key_cache_max(), counters.clone())?;
         let translations = Translations::new(shared.ats.capable, counters.clone())?;
         let shrinker = Shrinker::register(c"ferrule-keys", cache.clone())?;
         let memory = pin_init!(Self {

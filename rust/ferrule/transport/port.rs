@@ -11,8 +11,8 @@ use crate::{
     counters::{Counter, Counters},
     ids::{PdId, QpNumber},
     memory::Memory,
-    params,
     queue::Destination,
+    settings::Settings,
     wire::{Endpoint, Packet, Path, Receiver, Service},
 };
 use core::net::IpAddr;
@@ -61,6 +61,7 @@ pub(crate) struct Port {
     pub(super) name: CString,
     pub(crate) memory: Arc<Memory>,
     pub(crate) counters: Arc<Counters>,
+    pub(crate) settings: Arc<Settings>,
     pub(crate) endpoint: Arc<Endpoint>,
     pub(crate) workers: Workers,
     #[pin]
@@ -85,6 +86,7 @@ impl Port {
         netdev: &NetDevice,
         memory: Arc<Memory>,
         counters: Arc<Counters>,
+        settings: Arc<Settings>,
         endpoint: Arc<Endpoint>,
         workers: Workers,
     ) -> Result<Arc<Self>> {
@@ -92,6 +94,7 @@ impl Port {
             name: CString::try_from(name)?,
             memory,
             counters,
+            settings,
             endpoint,
             workers,
             qps <- Table::new(),
@@ -133,7 +136,7 @@ impl Port {
         };
         // A datagram's completion names its VLAN, which only a packet brings along.
         let tagged = datagram && address.ifindex != self.ifindex;
-        let local = params::LOCAL_COPY.get() != 0 && address.is_own && !tagged;
+        let local = self.settings.local_copy() && address.is_own && !tagged;
         Destination { path, local }
     }
 

@@ -7,7 +7,7 @@ use super::{
     icrc::{self, Icrc, ICRC_LEN},
     Endpoint, Header, Route, Service,
 };
-use crate::{counters::Counter, inject::FAIL_PACKET, params};
+use crate::{counters::Counter, inject::FAIL_PACKET};
 use rdma::{
     base::{sync::Bh, Span},
     soft::net::{Flow, Slot, Train},
@@ -40,7 +40,7 @@ impl<'a> Batch<'a> {
             bh,
             flow,
             train: None,
-            gso: params::GSO.get() != 0,
+            gso: endpoint.settings.gso(),
             unreliable: false,
         }
     }
@@ -90,7 +90,7 @@ impl<'a> Batch<'a> {
             return;
         };
         let (packets, bytes) = (train.count().into(), train.payload_len() as u64);
-        let Endpoint { link, counters } = self.endpoint;
+        let Endpoint { link, counters, .. } = self.endpoint;
         if link.send(self.bh, flow, train, self.unreliable).is_ok() {
             counters.add(Counter::SentPackets, packets);
             counters.add(Counter::SentBytes, bytes);

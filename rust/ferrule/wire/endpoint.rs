@@ -3,7 +3,7 @@
 //! A link's attachment to its network device.
 
 use super::{crc, inbound::Inbound, route::PORT, Batch, Receiver, Route};
-use crate::counters::Counters;
+use crate::{counters::Counters, settings::Settings};
 use core::net::IpAddr;
 use kernel::{prelude::*, sync::Arc};
 use rdma::{
@@ -32,6 +32,7 @@ impl Network {
 pub(crate) struct Endpoint {
     pub(super) link: Link<Inbound>,
     pub(super) counters: Arc<Counters>,
+    pub(super) settings: Arc<Settings>,
 }
 
 impl Endpoint {
@@ -40,6 +41,7 @@ impl Endpoint {
         network: &Network,
         device: &NetDevice,
         counters: Arc<Counters>,
+        settings: Arc<Settings>,
     ) -> Result<Arc<Self>> {
         let link = network.0.attach(device).inspect_err(|&error| {
             if is_port_taken(error) {
@@ -56,7 +58,14 @@ impl Endpoint {
                 );
             }
         })?;
-        Ok(Arc::new(Self { link, counters }, GFP_KERNEL)?)
+        Ok(Arc::new(
+            Self {
+                link,
+                counters,
+                settings,
+            },
+            GFP_KERNEL,
+        )?)
     }
 
     /// Starts handing packets to `receiver`. May sleep.
