@@ -2,7 +2,7 @@
 
 //! The receive path: each datagram is checked and parsed where it lies, in softirq.
 
-use super::{icrc, parse::parse, route::grh, Header, Origin, Service};
+use super::{icrc, parse::parse, route::grh, Header, Origin, Packet, Service};
 use crate::{
     counters::{Counter, Counters},
     inject::FAIL_PACKET,
@@ -12,14 +12,6 @@ use rdma::{
     base::sync::Bh,
     soft::net::{Arrival, Handler, Headers},
 };
-
-/// A packet whose ICRC is right and whose headers are whole. Nothing else about it is checked.
-pub(crate) struct Packet<'a> {
-    pub(crate) header: Header,
-    pub(crate) origin: &'a Origin,
-    /// Without the padding.
-    pub(crate) payload: &'a [u8],
-}
 
 /// Whatever takes a link's packets. It runs on many CPUs at once.
 pub(crate) trait Receiver: Send + Sync {

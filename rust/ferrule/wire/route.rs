@@ -2,26 +2,13 @@
 
 //! Where packets go and where they came from.
 
-use super::Header;
+use super::{Header, Origin, Path};
 use crate::ids::QpNumber;
-use core::net::IpAddr;
 use kernel::prelude::*;
 use rdma::soft::net::{Flow, FlowSpec, Headers, IpHeader};
 
 /// The UDP port of RoCEv2.
 pub(super) const PORT: u16 = 4791;
-
-/// The network's part of an address vector.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Path {
-    pub(crate) source: IpAddr,
-    pub(crate) dest: IpAddr,
-    /// The network device of the source GID: the link's own, or a VLAN on it.
-    pub(crate) ifindex: i32,
-    pub(crate) hop_limit: u8,
-    pub(crate) traffic_class: u8,
-    pub(crate) flow_label: u32,
-}
 
 /// A [`Path`] between two QPs, with its IP and UDP headers built.
 #[derive(Clone)]
@@ -62,17 +49,6 @@ fn source_port(flow_label: u32, source: QpNumber, dest: QpNumber) -> u16 {
         flow_label
     };
     0xc000 | ((label & 0x3fff) ^ ((label >> 14) & 0x3f)) as u16
-}
-
-/// What the network headers of a received packet said.
-#[derive(Clone, Copy)]
-pub(crate) struct Origin {
-    pub(crate) source: IpAddr,
-    pub(crate) dest: IpAddr,
-    pub(crate) vlan: Option<u16>,
-    /// For a datagram, the 40 bytes that precede it in the receive buffer: the IPv6 header, or 20
-    /// zeroes and the IPv4 header (annex A17.4.5.2). Meaningless for other packets.
-    pub(crate) grh: [u8; 40],
 }
 
 impl Origin {

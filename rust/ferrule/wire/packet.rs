@@ -1,0 +1,37 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A packet as the protocol sees it, and the addresses at its ends. Plain data.
+
+use super::Header;
+use core::net::IpAddr;
+
+/// The network's part of an address vector.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Path {
+    pub(crate) source: IpAddr,
+    pub(crate) dest: IpAddr,
+    /// The network device of the source GID: the link's own, or a VLAN on it.
+    pub(crate) ifindex: i32,
+    pub(crate) hop_limit: u8,
+    pub(crate) traffic_class: u8,
+    pub(crate) flow_label: u32,
+}
+
+/// What the network headers of a received packet said.
+#[derive(Clone, Copy)]
+pub(crate) struct Origin {
+    pub(crate) source: IpAddr,
+    pub(crate) dest: IpAddr,
+    pub(crate) vlan: Option<u16>,
+    /// For a datagram, the 40 bytes that precede it in the receive buffer: the IPv6 header, or 20
+    /// zeroes and the IPv4 header (annex A17.4.5.2). Meaningless for other packets.
+    pub(crate) grh: [u8; 40],
+}
+
+/// A packet whose ICRC is right and whose headers are whole. Nothing else about it is checked.
+pub(crate) struct Packet<'a> {
+    pub(crate) header: Header,
+    pub(crate) origin: &'a Origin,
+    /// Without the padding.
+    pub(crate) payload: &'a [u8],
+}
