@@ -5,7 +5,7 @@
 use kernel::prelude::*;
 
 /// Each value has a position, which counts up, wraps, and holds until the value is popped.
-pub(super) struct Fifo<T> {
+pub(crate) struct Fifo<T> {
     /// Grows to its capacity during the first round, so that no filler value is needed.
     slots: KVVec<T>,
     mask: u32,
@@ -15,7 +15,7 @@ pub(super) struct Fifo<T> {
 
 impl<T: Copy> Fifo<T> {
     /// Makes a queue for at least `entries`.
-    pub(super) fn new(entries: u32) -> Result<Self> {
+    pub(crate) fn new(entries: u32) -> Result<Self> {
         let slots = entries.checked_next_power_of_two().ok_or(EINVAL)?;
         Ok(Self {
             slots: KVVec::with_capacity(slots as usize, GFP_KERNEL_ACCOUNT | __GFP_NOWARN)?,
@@ -25,30 +25,30 @@ impl<T: Copy> Fifo<T> {
         })
     }
 
-    pub(super) fn capacity(&self) -> u32 {
+    pub(crate) fn capacity(&self) -> u32 {
         self.mask + 1
     }
 
     /// The position of the oldest value.
     #[inline]
-    pub(super) fn head(&self) -> u32 {
+    pub(crate) fn head(&self) -> u32 {
         self.head
     }
 
     /// The position that the next value will have.
     #[inline]
-    pub(super) fn tail(&self) -> u32 {
+    pub(crate) fn tail(&self) -> u32 {
         self.tail
     }
 
     #[inline]
-    pub(super) fn len(&self) -> u32 {
+    pub(crate) fn len(&self) -> u32 {
         self.tail.wrapping_sub(self.head)
     }
 
     /// A number below the capacity that no other value in the queue shares with `position`.
     #[inline]
-    pub(super) fn slot(&self, position: u32) -> usize {
+    pub(crate) fn slot(&self, position: u32) -> usize {
         (position & self.mask) as usize
     }
 
@@ -58,19 +58,19 @@ impl<T: Copy> Fifo<T> {
     }
 
     #[inline]
-    pub(super) fn get(&self, position: u32) -> Option<&T> {
+    pub(crate) fn get(&self, position: u32) -> Option<&T> {
         self.slots.get(self.held_slot(position)?)
     }
 
     #[inline]
-    pub(super) fn get_mut(&mut self, position: u32) -> Option<&mut T> {
+    pub(crate) fn get_mut(&mut self, position: u32) -> Option<&mut T> {
         let slot = self.held_slot(position)?;
         self.slots.get_mut(slot)
     }
 
     /// Adds a value, or fails with `ENOMEM` if the queue is full.
     #[inline]
-    pub(super) fn push(&mut self, value: T) -> Result {
+    pub(crate) fn push(&mut self, value: T) -> Result {
         if self.len() > self.mask {
             return Err(ENOMEM);
         }
@@ -84,14 +84,14 @@ impl<T: Copy> Fifo<T> {
     }
 
     #[inline]
-    pub(super) fn pop(&mut self) -> Option<T> {
+    pub(crate) fn pop(&mut self) -> Option<T> {
         let value = *self.get(self.head)?;
         self.head = self.head.wrapping_add(1);
         Some(value)
     }
 
     /// Drops the values that `keep` rejects. The others stay in order, at new positions.
-    pub(super) fn retain(&mut self, keep: impl Fn(&T) -> bool) {
+    pub(crate) fn retain(&mut self, keep: impl Fn(&T) -> bool) {
         for _ in 0..self.len() {
             if let Some(value) = self.pop().filter(&keep) {
                 // Its own slot has just become free.

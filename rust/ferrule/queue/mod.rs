@@ -17,7 +17,8 @@ mod send;
 mod wqe;
 
 pub(crate) use cq::Cq;
-pub(crate) use recv::{Receive, RecvQueue};
-pub(crate) use request::{Action, Destination, Flaw, Remote, Request};
-pub(crate) use send::{Payload, SendPoster, SendQueue};
+pub(crate) use fifo::Fifo;
+pub(crate) use recv::RecvQueue;
+pub(crate) use request::{Action, BadWqe, Data, Destination, Receive, Remote, Request};
+pub(crate) use send::{SendPoster, SendQueue};
 pub(crate) use wqe::Rules;

@@ -4,8 +4,9 @@
 
 use super::{
     abi::{MapInfo, RecvWqe, SrqResize},
+    request::total_len,
     ring::{Consumer, Producer, Ring},
-    Flaw,
+    BadWqe, Receive,
 };
 use crate::{
     ids::PdId,
@@ -17,31 +18,6 @@ use rdma::{
     new_spinlock_bh, new_spinlock_irq,
     verbs::{Event, RecvRequest, Sge, SrqAttributes, Upcall, User},
 };
-
-/// The private copy of a receive request.
-pub(crate) struct Receive {
-    pub(crate) id: u64,
-    /// How many bytes it has room for, or what is wrong with it.
-    pub(crate) room: Result<u64, Flaw>,
-    count: usize,
-    sges: [Sge; MAX_SGE as usize],
-}
-
-impl Receive {
-    pub(crate) fn empty() -> Self {
-        Self {
-            id: 0,
-            room: Ok(0),
-            count: 0,
-            sges: Default::default(),
-        }
-    }
-
-    #[inline]
-    pub(crate) fn sges(&self) -> &[Sge] {
-        self.sges.get(..self.count).unwrap_or_default()
-    }
-}
 
 struct Taker {
     ring: Consumer,
@@ -154,9 +130,9 @@ impl RecvQueue {
         (receive.count, receive.room) = match sges.filter(|_| wqe.lengths.sges <= self.max_sges) {
             Some(sges) => {
                 rest.read(sges.as_mut_bytes());
-                (sges.len(), Flaw::total(sges, max_sge_len))
+                (sges.len(), total_len(sges, max_sge_len))
             }
-            None => (0, Err(Flaw::TOO_MANY_SGES)),
+            None => (0, Err(BadWqe::TooManySges)),
         };
         receive.id = wqe.id;
         taker.ring.release(1);

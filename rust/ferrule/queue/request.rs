@@ -1,36 +1,64 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A send request, as the driver keeps it from the ring until it completes.
+//! Work requests in the form that no ABI has: what every codec makes, and the protocol takes.
+//!
+//! Plain data. The simulator builds this file too.
 
 use crate::{
     ids::{Iova, Key, QpNumber},
+    limits::MAX_SGE,
     memory::{Bind, FastReg},
     wire::{Extra, Path},
 };
 use rdma::verbs::{CompletionKind, Sge, Status};
 
-/// What is wrong with a request, and the status that says so.
-#[derive(Clone, Copy)]
-pub(crate) struct Flaw(pub(crate) Status, pub(crate) &'static str);
+/// What is wrong with a work request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum BadWqe {
+    Opcode,
+    TooManySges,
+    SgeTooLong,
+    MessageTooLong,
+    TooMuchInline,
+    InlineResponse,
+    AtomicTooShort,
+    FlushType,
+    ForeignAh,
+}
 
-impl Flaw {
-    pub(super) const TOO_MANY_SGES: Self = Self(
-        Status::LocalOperation,
-        "it has more SGEs than its queue was created for",
-    );
-
-    /// The sum of the lengths, if each is within `max_sge_len`.
-    #[inline]
-    pub(super) fn total(sges: &[Sge], max_sge_len: u32) -> Result<u64, Self> {
-        sges.iter().try_fold(0u64, |sum, sge| {
-            (sge.len <= max_sge_len)
-                .then(|| sum.saturating_add(sge.len.into()))
-                .ok_or(Self(
-                    Status::LocalLength,
-                    "an SGE is longer than the largest DMA segment",
-                ))
-        })
+impl BadWqe {
+    /// What the request completes with.
+    pub(crate) fn status(self) -> Status {
+        use BadWqe::*;
+        match self {
+            SgeTooLong | MessageTooLong | TooMuchInline | AtomicTooShort => Status::LocalLength,
+            Opcode | TooManySges | InlineResponse | FlushType | ForeignAh => Status::LocalOperation,
+        }
     }
+
+    pub(crate) fn words(self) -> &'static str {
+        match self {
+            Self::Opcode => "this kind of queue pair has no such opcode",
+            Self::TooManySges => "it has more SGEs than its queue was created for",
+            Self::SgeTooLong => "an SGE is longer than the largest DMA segment",
+            Self::MessageTooLong => "it is longer than 2 GiB",
+            Self::TooMuchInline => "it has too much inline data",
+            Self::InlineResponse => "a READ or atomic cannot be inline",
+            Self::AtomicTooShort => "an atomic needs 8 bytes of room",
+            Self::FlushType => "its placement type or selectivity level is unknown",
+            Self::ForeignAh => "its address handle is not one of this PD",
+        }
+    }
+}
+
+/// The sum of the lengths, if each is within `max_sge_len`.
+#[inline]
+pub(crate) fn total_len(sges: &[Sge], max_sge_len: u32) -> Result<u64, BadWqe> {
+    sges.iter().try_fold(0u64, |sum, sge| {
+        (sge.len <= max_sge_len)
+            .then(|| sum.saturating_add(sge.len.into()))
+            .ok_or(BadWqe::SgeTooLong)
+    })
 }
 
 /// Where messages go.
@@ -75,7 +103,7 @@ pub(crate) enum Action {
     Register(FastReg),
     Invalidate(Key),
     /// The entry made no sense.
-    Invalid(Flaw),
+    Invalid(BadWqe),
 }
 
 impl Action {
@@ -111,22 +139,49 @@ impl Action {
     }
 }
 
+/// What the room beside a send request holds.
+#[derive(Clone, Copy)]
+pub(crate) enum Data {
+    /// The message itself.
+    Inline,
+    /// This many SGEs.
+    Sges(u8),
+}
+
+/// A send request. Its SGEs or inline data lie in a room of their own, whose size varies.
 #[derive(Clone, Copy)]
 pub(crate) struct Request {
     pub(crate) id: u64,
     pub(crate) action: Action,
     /// The length of the message.
     pub(crate) len: u32,
-    /// How many SGEs it has, or `None` if its data is inline.
-    pub(super) sges: Option<u8>,
+    pub(crate) data: Data,
     pub(crate) signaled: bool,
     pub(crate) solicited: bool,
     pub(crate) fence: bool,
-    /// Whether it has passed its checks and been given sequence numbers.
-    pub(crate) started: bool,
-    /// The status that it will complete with, once those before it have completed.
-    pub(crate) failed: Option<Status>,
-    /// Its sequence numbers, from `first` up to `end`.
-    pub(crate) first: u64,
-    pub(crate) end: u64,
+}
+
+/// The private copy of a receive request.
+pub(crate) struct Receive {
+    pub(crate) id: u64,
+    /// How many bytes it has room for, or what is wrong with it.
+    pub(crate) room: Result<u64, BadWqe>,
+    pub(crate) count: usize,
+    pub(crate) sges: [Sge; MAX_SGE as usize],
+}
+
+impl Receive {
+    pub(crate) fn empty() -> Self {
+        Self {
+            id: 0,
+            room: Ok(0),
+            count: 0,
+            sges: Default::default(),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn sges(&self) -> &[Sge] {
+        self.sges.get(..self.count).unwrap_or_default()
+    }
 }

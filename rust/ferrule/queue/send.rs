@@ -4,30 +4,18 @@
 
 use super::{
     abi::{MapInfo, SendWqe},
-    fifo::Fifo,
     ring::{Consumer, Producer, Ring},
     Destination, Request, Rules,
 };
-use crate::ids::Key;
 use kernel::prelude::*;
 use rdma::verbs::{Address, SendRequest, Sge, User};
 
-/// The data of a request.
-#[derive(Clone, Copy)]
-pub(crate) enum Payload<'a> {
-    Inline(&'a [u8]),
-    Sges(&'a [Sge]),
-}
-
-/// The driver's end of a send queue: the ring, and private copies of the requests in progress.
+/// The driver's end of a send queue: where requests come from.
 ///
-/// A request keeps its slot in the ring until it completes, which is what bounds those in progress.
+/// A request keeps its slot until it is released, which is what bounds those in progress.
 pub(crate) struct SendQueue {
     ring: Consumer,
     rules: Rules,
-    requests: Fifo<Request>,
-    /// For each slot of `requests`, `stride` elements of room for SGEs or inline data.
-    room: KVVec<Sge>,
     stride: usize,
 }
 
@@ -46,13 +34,9 @@ impl SendQueue {
         rules.max_inline = bytes.try_into()?;
 
         let ring = Ring::new(entries, bytes.saturating_add(size_of::<SendWqe>()))?;
-        let requests = Fifo::new(ring.capacity())?;
-        let room = stride.saturating_mul(requests.capacity() as usize);
         let queue = Self {
             ring: Consumer::new(ring.clone()),
             rules,
-            requests,
-            room: KVVec::from_elem(Sge::default(), room, GFP_KERNEL_ACCOUNT | __GFP_NOWARN)?,
             stride,
         };
         let ring = Producer::new(ring, 0);
@@ -71,80 +55,32 @@ impl SendQueue {
         self.ring.ring().offer(user, 0)
     }
 
-    /// The position of the oldest request in progress.
-    #[inline]
-    pub(crate) fn head(&self) -> u32 {
-        self.requests.head()
+    /// How many SGEs of room a request's SGEs or inline data can need.
+    pub(crate) fn stride(&self) -> usize {
+        self.stride
     }
 
-    /// The position that the next request from the ring will have.
+    /// Copies out the request that `ahead` unreleased ones precede, with its data into `room`.
+    ///
+    /// `ah` looks up an address handle by its number.
     #[inline]
-    pub(crate) fn tail(&self) -> u32 {
-        self.requests.tail()
+    pub(crate) fn take(
+        &self,
+        ahead: u32,
+        room: &mut [Sge],
+        ah: impl FnOnce(u32) -> Option<Destination>,
+    ) -> Option<Request> {
+        Some(self.rules.decode(self.ring.peek(ahead)?, room, ah))
     }
 
+    /// Gives the oldest request's slot back.
     #[inline]
-    pub(crate) fn get(&self, position: u32) -> Option<&Request> {
-        self.requests.get(position)
-    }
-
-    #[inline]
-    pub(crate) fn get_mut(&mut self, position: u32) -> Option<&mut Request> {
-        self.requests.get_mut(position)
-    }
-
-    #[inline]
-    pub(crate) fn front(&self) -> Option<&Request> {
-        self.get(self.head())
-    }
-
-    #[inline]
-    fn room_of(&self, position: u32) -> core::ops::Range<usize> {
-        let start = self.requests.slot(position) * self.stride;
-        start..start + self.stride
-    }
-
-    /// The data of the request at `position`.
-    #[inline]
-    pub(crate) fn payload(&self, position: u32) -> Payload<'_> {
-        let room = self.room.get(self.room_of(position)).unwrap_or_default();
-        match self.get(position).map(|r| (r.sges, r.len as usize)) {
-            Some((Some(count), _)) => Payload::Sges(room.get(..count.into()).unwrap_or_default()),
-            Some((None, len)) => Payload::Inline(room.as_bytes().get(..len).unwrap_or_default()),
-            None => Payload::Inline(&[]),
-        }
-    }
-
-    /// Whether a request in progress has `key` in an SGE.
-    pub(crate) fn uses(&self, key: Key) -> bool {
-        (0..self.requests.len()).any(
-            |ahead| match self.payload(self.head().wrapping_add(ahead)) {
-                Payload::Sges(sges) => sges.iter().any(|sge| sge.key == key.0),
-                Payload::Inline(_) => false,
-            },
-        )
-    }
-
-    /// Takes in the next request of the ring, if there is one.
-    #[inline]
-    pub(crate) fn fetch(&mut self, handle: impl FnOnce(u32) -> Option<Destination>) -> Option<()> {
-        let entry = self.ring.peek(self.requests.len())?;
-        let room = self.room_of(self.tail());
-        let request = self.rules.decode(entry, self.room.get_mut(room)?, handle);
-        self.requests.push(request).ok()
-    }
-
-    /// Ends the oldest request. Its slot is free before its completion can be seen.
-    #[inline]
-    pub(crate) fn pop(&mut self) -> Option<Request> {
-        let request = self.requests.pop()?;
+    pub(crate) fn release(&mut self) {
         self.ring.release(1);
-        Some(request)
     }
 
-    /// Forgets every request, in progress or not.
+    /// Forgets every request.
     pub(crate) fn clear(&mut self) {
-        self.requests.retain(|_| false);
         self.ring.release(self.ring.len());
     }
 }

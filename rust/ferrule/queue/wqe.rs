@@ -4,7 +4,8 @@
 
 use super::{
     abi::{self, SendWqe},
-    Action, Destination, Flaw, Remote, Request,
+    request::total_len,
+    Action, BadWqe, Data, Destination, Remote, Request,
 };
 use crate::{
     ids::{Iova, Key, QpNumber},
@@ -16,9 +17,7 @@ use core::net::{IpAddr, Ipv6Addr};
 use kernel::prelude::*;
 use rdma::{
     base::Span,
-    verbs::{
-        opcode::*, Access, Address, Operands, QpKind, SendFlag, SendFlags, SendRequest, Sge, Status,
-    },
+    verbs::{opcode::*, Access, Address, Operands, QpKind, SendFlag, SendFlags, SendRequest, Sge},
 };
 use zerocopy::{FromZeros, Immutable};
 
@@ -34,10 +33,6 @@ pub(crate) struct Rules {
     pub(crate) max_sges: u32,
     pub(crate) max_inline: u32,
     pub(crate) max_sge_len: u32,
-}
-
-const fn invalid(why: &'static str) -> Flaw {
-    Flaw(Status::LocalOperation, why)
 }
 
 impl SendWqe {
@@ -126,23 +121,19 @@ impl Rules {
         entry.read(wqe.as_mut_bytes());
         let flags = SendFlags::from_bits(wqe.flags);
         let checked = self.action(&wqe, handle).and_then(|action| {
-            let (len, sges) = self.data(&wqe, &action, entry.skip(HEADER), room)?;
-            Ok((action, len, sges))
+            let (len, data) = self.data(&wqe, &action, entry.skip(HEADER), room)?;
+            Ok((action, len, data))
         });
-        let (action, len, sges) =
-            checked.unwrap_or_else(|flaw| (Action::Invalid(flaw), 0, Some(0)));
+        let (action, len, data) =
+            checked.unwrap_or_else(|bad| (Action::Invalid(bad), 0, Data::Sges(0)));
         Request {
             id: wqe.id,
             action,
             len,
-            sges,
+            data,
             signaled: self.signal_all || flags.contains(SendFlag::Signaled),
             solicited: flags.contains(SendFlag::Solicited),
             fence: flags.contains(SendFlag::Fence),
-            started: false,
-            failed: None,
-            first: 0,
-            end: 0,
         }
     }
 
@@ -151,7 +142,7 @@ impl Rules {
         &self,
         wqe: &SendWqe,
         handle: impl FnOnce(u32) -> Option<Destination>,
-    ) -> Result<Action, Flaw> {
+    ) -> Result<Action, BadWqe> {
         let (rc, connected) = (self.kind == QpKind::Rc, !self.kind.is_datagram());
         Ok(match wqe.opcode {
             SEND | SEND_WITH_IMM if !connected => {
@@ -161,7 +152,7 @@ impl Rules {
                     false => handle(wqe.get::<abi::Ud>().handle),
                 };
                 Action::Datagram {
-                    to: to.ok_or(invalid("its address handle is not one of this PD"))?,
+                    to: to.ok_or(BadWqe::ForeignAh)?,
                     qp: QpNumber(qp & QpNumber::MULTICAST.0),
                     qkey,
                     extra: wqe.extra(),
@@ -183,9 +174,7 @@ impl Rules {
             FLUSH if rc => {
                 let flush: abi::Flush = wqe.get();
                 if flush.placement > 3 || flush.level > 1 {
-                    return Err(invalid(
-                        "its placement type or selectivity level is unknown",
-                    ));
+                    return Err(BadWqe::FlushType);
                 }
                 Action::Flush {
                     at: remote(flush.addr, flush.key),
@@ -215,7 +204,7 @@ impl Rules {
                     page_size: register.page_size,
                 })
             }
-            _ => return Err(invalid("this kind of queue pair has no such opcode")),
+            _ => return Err(BadWqe::Opcode),
         })
     }
 
@@ -227,39 +216,39 @@ impl Rules {
         action: &Action,
         from: Span<'_>,
         room: &mut [Sge],
-    ) -> Result<(u32, Option<u8>), Flaw> {
+    ) -> Result<(u32, Data), BadWqe> {
         let abi::Lengths { bytes, sges, .. } = wqe.lengths;
         // The provider's extended interface sets no flag for inline data.
         let flagged = SendFlags::from_bits(wqe.flags).contains(SendFlag::Inline);
         let inline = match action {
-            Action::Bind(_) | Action::Register(_) | Action::Invalidate(_) => return Ok((0, None)),
-            Action::Flush { .. } => return Ok((bytes, Some(0))),
+            Action::Bind(_) | Action::Register(_) | Action::Invalidate(_) => {
+                return Ok((0, Data::Inline))
+            }
+            Action::Flush { .. } => return Ok((bytes, Data::Sges(0))),
             Action::AtomicWrite(_) => Some(8),
             _ if !flagged && (sges != 0 || bytes == 0) => None,
-            _ if action.fills_buffer() => return Err(invalid("a READ or atomic cannot be inline")),
-            _ if bytes > self.max_inline => {
-                return Err(Flaw(Status::LocalLength, "it has too much inline data"))
-            }
+            _ if action.fills_buffer() => return Err(BadWqe::InlineResponse),
+            _ if bytes > self.max_inline => return Err(BadWqe::TooMuchInline),
             _ => Some(bytes),
         };
         if let Some(len) = inline {
             from.take(len as usize).read(room.as_mut_bytes());
-            return Ok((len, None));
+            return Ok((len, Data::Inline));
         }
 
         let list = room.get_mut(..sges as usize);
         let list = list.filter(|_| sges <= self.max_sges);
-        let list = list.ok_or(Flaw::TOO_MANY_SGES)?;
+        let list = list.ok_or(BadWqe::TooManySges)?;
         from.read(list.as_mut_bytes());
-        let len = match (action, Flaw::total(list, self.max_sge_len)?) {
+        let len = match (action, total_len(list, self.max_sge_len)?) {
             (Action::CompareSwap { .. } | Action::FetchAdd(..), ..8) => {
-                return Err(Flaw(Status::LocalLength, "an atomic needs 8 bytes of room"))
+                return Err(BadWqe::AtomicTooShort)
             }
             (Action::CompareSwap { .. } | Action::FetchAdd(..), _) => 8,
             (_, len) if len <= MAX_MESSAGE.into() => len as u32,
-            _ => return Err(Flaw(Status::LocalLength, "it is longer than 2 GiB")),
+            _ => return Err(BadWqe::MessageTooLong),
         };
-        Ok((len, Some(sges as u8)))
+        Ok((len, Data::Sges(sges as u8)))
     }
 
     /// Makes the header for a kernel user's request. `route` says where an address leads.

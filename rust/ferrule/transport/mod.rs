@@ -14,17 +14,20 @@
 //! 4. a completion queue, the journal, an upcall, or whatever the memory subsystem takes
 
 mod buffer;
+mod create;
 mod delay;
 mod journal;
 mod multicast;
 mod port;
+mod post;
 mod qp;
 mod requester;
 mod responder;
 mod state;
 
+pub(crate) use create::Parts;
 pub(crate) use port::{Handle, Port, Workers};
-pub(crate) use qp::{Parts, Qp};
+pub(crate) use qp::Qp;
 
 use crate::limits::MAX_HOLD;
 use kernel::sync::Arc;

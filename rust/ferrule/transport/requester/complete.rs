@@ -81,7 +81,7 @@ impl Requester {
         }
         let request = self.queue.pop();
         self.abandon();
-        let Request { id, action, .. } = request?;
+        let Request { id, action, .. } = *request?;
         let completion = cx.completion(id, action.kind(), Status::Flushed, 0);
         cx.complete(&cx.qp.send_cq, &completion, false);
         Some(())

@@ -13,11 +13,10 @@ use super::{
     timer::{Timer, Wait},
     transmit::{operation, solicits},
     window::psn,
-    Blocked, Requester,
+    Blocked, Request, Requester,
 };
 use crate::{
     counters::Counter,
-    queue::Request,
     transport::{
         buffer::{End, Source},
         delay,

@@ -7,6 +7,7 @@
 
 mod complete;
 mod local;
+mod outstanding;
 mod response;
 mod start;
 mod timer;
@@ -20,10 +21,11 @@ use super::{
 use crate::{
     ids::QpNumber,
     memory::Need,
-    queue::{Destination, Payload, Request, SendQueue},
+    queue::{Destination, SendQueue},
     wire::{Psn, Route},
 };
 use kernel::cpu::CpuId;
+use outstanding::{Outstanding, Payload, Request};
 use rdma::verbs::{QpKind, QpSettings, QpState};
 use timer::Timer;
 use window::Window;
@@ -40,7 +42,7 @@ enum Claim {
 struct Blocked;
 
 pub(super) struct Requester {
-    queue: SendQueue,
+    queue: Outstanding,
     /// The position of the request that is being sent.
     next: u32,
     window: Window,
@@ -75,7 +77,7 @@ pub(super) struct Requester {
 
 /// The memory of the request at `position`.
 #[inline]
-fn memory<'a>(cx: Cx<'a>, queue: &'a SendQueue, position: u32, request: &Request) -> Source<'a> {
+fn memory<'a>(cx: Cx<'a>, queue: &'a Outstanding, position: u32, request: &Request) -> Source<'a> {
     match queue.payload(position) {
         Payload::Inline(bytes) => Source::Bytes(bytes),
         Payload::Sges(sges) => Source::Memory(Buffer {
@@ -91,9 +93,9 @@ fn memory<'a>(cx: Cx<'a>, queue: &'a SendQueue, position: u32, request: &Request
 }
 
 impl Requester {
-    pub(super) fn new(queue: SendQueue) -> Self {
-        Self {
-            queue,
+    pub(super) fn new(queue: SendQueue) -> kernel::error::Result<Self> {
+        Ok(Self {
+            queue: Outstanding::new(queue)?,
             next: 0,
             window: Window::default(),
             settings: QpSettings::default(),
@@ -112,7 +114,7 @@ impl Requester {
             emitted: false,
             notify_drained: false,
             flush_twice: false,
-        }
+        })
     }
 
     pub(super) fn settings(&self) -> &QpSettings {
@@ -124,7 +126,7 @@ impl Requester {
     }
 
     pub(super) fn signals_all(&self) -> bool {
-        self.queue.rules().signal_all
+        self.queue.source.rules().signal_all
     }
 
     /// Whether any request is in progress.
@@ -149,7 +151,9 @@ impl Requester {
             (QpState::Rts, QpState::Sqd) => self.notify_drained = notify_drained,
             (QpState::Sqd, QpState::Sqd) => {}
             // What was posted before the consumer saw the error must not run.
-            (QpState::Sqe, _) => (0..=self.queue.capacity()).for_each(|_| _ = self.flush_one(cx)),
+            (QpState::Sqe, _) => {
+                (0..=self.queue.source.capacity()).for_each(|_| _ = self.flush_one(cx))
+            }
             _ => self.notify_drained = false,
         }
     }

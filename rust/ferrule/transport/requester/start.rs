@@ -2,10 +2,10 @@
 
 //! Starting a request: its place in the order, its checks and its sequence numbers.
 
-use super::{memory, Blocked, Requester};
+use super::{memory, Blocked, Request, Requester};
 use crate::{
     inject::FAIL_QP,
-    queue::{Action, Flaw, Request},
+    queue::Action,
     transport::{buffer::Source, journal::Cause, Cx},
 };
 use rdma::verbs::Status;
@@ -40,7 +40,7 @@ impl Requester {
         let (keys, who) = (&cx.port().memory, &cx.qp.who);
         let refused = |status| move |refusal| (status, Cause::Refused(refusal));
         let result = match request.action {
-            Action::Invalid(Flaw(status, why)) => Err((status, Cause::Rule(why))),
+            Action::Invalid(bad) => Err((bad.status(), Cause::Rule(bad.words()))),
             _ if FAIL_QP.strikes() => Err((Status::General, Cause::Rule("a failure was injected"))),
             // An earlier request may need the key for a retransmission or a response.
             Action::Invalidate(key) if self.queue.uses(key) => return Err(Blocked),

@@ -2,11 +2,11 @@
 
 //! Requests as packets.
 
-use super::{memory, timer::Wait, window::psn, Blocked, Requester};
+use super::{memory, timer::Wait, window::psn, Blocked, Request, Requester};
 use crate::{
     counters::Counter,
     ids::{Iova, Key, QpNumber},
-    queue::{Action, Remote, Request},
+    queue::{Action, Remote},
     transport::{
         buffer::{Source, Stop},
         delay,

@@ -11,7 +11,7 @@ use crate::{
     ids::{Iova, Key},
     limits::MAX_MESSAGE,
     memory::{Accessor, Need},
-    queue::{Flaw, Receive},
+    queue::Receive,
     transport::{
         buffer::{Buffer, End, Gate, Source, Stop},
         journal::Cause,
@@ -140,8 +140,12 @@ impl Executor {
         placed: u32,
         (wanted, long): (u64, bool),
     ) -> Result<Buffer<'a>, Halt> {
-        let room = self.receive.room.map_err(|Flaw(status, why)| {
-            Halt::reject(Nak::RemoteOperation, Some(status), Cause::Rule(why))
+        let room = self.receive.room.map_err(|bad| {
+            Halt::reject(
+                Nak::RemoteOperation,
+                Some(bad.status()),
+                Cause::Rule(bad.words()),
+            )
         })?;
         let room = room.min(MAX_MESSAGE.into());
         if wanted > room {

@@ -1,0 +1,122 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Making a queue pair.
+
+use super::{requester::Requester, responder::Responder, Port, Qp};
+use crate::{
+    ids::{PdId, QpNumber},
+    limits::{MAX_INLINE, MAX_SGE, MAX_WR},
+    memory::Accessor,
+    queue::{abi::QpReply, Cq, RecvQueue, Rules, SendQueue},
+};
+use kernel::{
+    prelude::*,
+    static_lock_class,
+    sync::{atomic::Atomic, Arc},
+};
+use rdma::{
+    base::{
+        rcu::Entry,
+        work::{Job, Work},
+    },
+    new_spinlock_bh, new_spinlock_irq,
+    verbs::{QpCapacity, QpHandle, QpKind, QpState, SrqAttributes, Upcall, User},
+};
+
+/// The numbers of ordinary queue pairs. The first 16 are left for special ones.
+const NUMBERS: core::ops::RangeInclusive<u32> = 16..=QpNumber::MULTICAST.0 - 1;
+
+/// What a queue pair is made from.
+pub(crate) struct Parts<'a> {
+    pub(crate) port: &'a Arc<Port>,
+    pub(crate) pd: PdId,
+    pub(crate) kind: QpKind,
+    pub(crate) capacity: QpCapacity,
+    pub(crate) signal_all: bool,
+    pub(crate) send_cq: Arc<Cq>,
+    pub(crate) recv_cq: Arc<Cq>,
+    pub(crate) srq: Option<Arc<RecvQueue>>,
+    pub(crate) handle: QpHandle,
+    pub(crate) upcall: Arc<Upcall>,
+    pub(crate) user: Option<User<'a>>,
+}
+
+impl Qp {
+    /// Makes a queue pair, which stays alive until [`Qp::destroy`].
+    pub(crate) fn new(parts: Parts<'_>) -> Result<Arc<Self>> {
+        let (port, kind, asked) = (parts.port, parts.kind, parts.capacity);
+        if asked.send_wr > MAX_WR || asked.send_sge > MAX_SGE || asked.inline > MAX_INLINE {
+            return Err(EINVAL);
+        }
+        let rules = Rules {
+            kind,
+            kernel: parts.user.is_none(),
+            signal_all: parts.signal_all,
+            max_sges: asked.send_sge,
+            max_inline: asked.inline,
+            max_sge_len: port.memory.max_sge_len(),
+        };
+        let (sends, poster) = SendQueue::new(asked.send_wr, rules)?;
+        let mut own = SrqAttributes {
+            max_wr: 0,
+            max_sge: 0,
+            limit: 0,
+        };
+        let shares_receives = parts.srq.is_some();
+        let receives = parts.srq.map(Ok).unwrap_or_else(|| {
+            (own.max_wr, own.max_sge) = (asked.recv_wr, asked.recv_sge);
+            let queue = RecvQueue::new(parts.pd, own, parts.upcall.clone());
+            queue.inspect(|queue| own = queue.attributes())
+        })?;
+        if let Some(user) = &parts.user {
+            let recv = (!shares_receives).then(|| receives.offer(user));
+            user.reply(&QpReply {
+                recv: recv.transpose()?.unwrap_or_default(),
+                send: sends.offer(user)?,
+            })?;
+        }
+
+        let place = port.qps.reserve(match kind {
+            QpKind::Gsi => QpNumber::GSI.0..=QpNumber::GSI.0,
+            _ => NUMBERS,
+        })?;
+        let (number, responder) = (QpNumber(place.number()), Responder::new(kind)?);
+        let capacity = QpCapacity {
+            send_wr: sends.capacity(),
+            send_sge: asked.send_sge,
+            inline: sends.rules().max_inline,
+            recv_wr: own.max_wr,
+            recv_sge: own.max_sge,
+        };
+        let requester = Requester::new(sends)?;
+        let qp = pin_init!(Self {
+            port: port.clone(),
+            kind,
+            who: Accessor {
+                pd: parts.pd,
+                qp: number,
+                kernel: rules.kernel,
+            },
+            handle: parts.handle,
+            upcall: parts.upcall,
+            capacity,
+            send_cq: parts.send_cq,
+            recv_cq: parts.recv_cq,
+            receives,
+            shares_receives,
+            state: Atomic::new(QpState::Reset as u32),
+            requester <- new_spinlock_bh!(requester),
+            responder <- new_spinlock_bh!(responder),
+            send_work <- Work::new(static_lock_class!()),
+            recv_work <- Work::new(static_lock_class!()),
+            poster <- new_spinlock_irq!(poster),
+        });
+        let qp = Arc::pin_init(qp, GFP_KERNEL_ACCOUNT)?;
+        let send_job = Job::new(qp.clone(), Self::send_job, port.workers.anywhere.clone())?;
+        let recv_job = Job::new(qp.clone(), Self::recv_job, port.workers.here.clone())?;
+        place.fill(Entry::new(qp.clone(), GFP_KERNEL_ACCOUNT)?);
+        qp.send_work.start(send_job);
+        qp.recv_work.start(recv_job);
+        Ok(qp)
+    }
+}
