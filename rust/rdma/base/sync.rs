@@ -77,6 +77,13 @@ pub fn smp_mb() {
     unsafe { kernel::bindings::smp_mb() };
 }
 
+/// Orders all earlier stores before all later ones, as other CPUs see them.
+#[inline(always)]
+pub fn smp_wmb() {
+    // SAFETY: It has no preconditions.
+    unsafe { kernel::bindings::smp_wmb() };
+}
+
 /// A spinlock that softirqs take too, so that every holder has bottom halves off.
 ///
 /// Asking for a [`Bh`] lets a caller turn them off once for several locks.

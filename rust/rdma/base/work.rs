@@ -4,17 +4,16 @@
 //!
 //! C header: [`include/linux/workqueue.h`](srctree/include/linux/workqueue.h)
 
-use core::{
-    ops::Deref,
-    ptr::{null_mut, NonNull},
-};
+use core::ptr::{null_mut, NonNull};
 use kernel::{
+    alloc::{AllocError, Flags},
     container_of,
     prelude::*,
     sync::{
         atomic::{Acquire, Atomic, Full, Relaxed},
         Arc, LockClassKey,
     },
+    time::{hrtimer::HrTimerExpires, Instant, Monotonic},
     types::Opaque,
     workqueue::Queue,
 };
@@ -26,9 +25,11 @@ pub fn now() -> u64 {
     unsafe { bindings::ktime_get() as u64 }
 }
 
-/// A workqueue. It takes the kernel crate's work items as well as [`Work`].
+/// A workqueue, for [`Work`] and for closures.
 ///
-/// Dropping it waits for everything on it, and so sleeps.
+/// Dropping it waits for everything on it, and so sleeps. It does not lend out the kernel crate's
+/// [`Queue`]: delayed work is not on the queue until its timer fires, so dropping would not wait
+/// for it, and the timer would find the queue freed.
 ///
 /// # Invariants
 ///
@@ -61,19 +62,20 @@ impl WorkQueue {
         NonNull::new(queue).map(Self).ok_or(ENOMEM)
     }
 
+    /// Runs `f` once on the queue. `flags` are for the allocation that holds it until then.
+    pub fn try_spawn<F>(&self, flags: Flags, f: F) -> Result<(), AllocError>
+    where
+        F: FnOnce() + Send + 'static,
+    {
+        // SAFETY: By the invariant the queue outlives the call. The closure is on the queue when
+        // the call returns, so `drop` waits for it.
+        unsafe { Queue::from_raw(self.0.as_ptr()) }.try_spawn(flags, f)
+    }
+
     /// Waits until the queue is empty, counting what its items queue meanwhile. Sleeps.
     pub fn drain(&self) {
         // SAFETY: By the invariant the queue is live.
         unsafe { bindings::drain_workqueue(self.0.as_ptr()) };
-    }
-}
-
-impl Deref for WorkQueue {
-    type Target = Queue;
-
-    fn deref(&self) -> &Queue {
-        // SAFETY: By the invariant the queue outlives the borrow.
-        unsafe { Queue::from_raw(self.0.as_ptr()) }
     }
 }
 
@@ -91,7 +93,7 @@ pub struct Job<T> {
     queue: Arc<WorkQueue>,
 }
 
-impl<T> Job<T> {
+impl<T: 'static> Job<T> {
     /// Prepares to call `run(&owner)` on `queue`.
     pub fn new(owner: Arc<T>, run: fn(&Arc<T>), queue: Arc<WorkQueue>) -> Result<KBox<Self>> {
         Ok(KBox::new(Self { owner, run, queue }, GFP_KERNEL)?)
@@ -129,7 +131,8 @@ unsafe impl<T: Send + Sync> Send for Work<T> {}
 // SAFETY: As above.
 unsafe impl<T: Send + Sync> Sync for Work<T> {}
 
-impl<T: Send + Sync> Work<T> {
+// `T` borrows nothing, because work that is leaked is never stopped and may run at any later time.
+impl<T: Send + Sync + 'static> Work<T> {
     /// Creates work that is not started. `class` comes from `static_lock_class!()`.
     pub fn new(class: Pin<&'static LockClassKey>) -> impl PinInit<Self> {
         pin_init!(Self {
@@ -170,6 +173,13 @@ impl<T: Send + Sync> Work<T> {
             // SAFETY: By the invariant the queue is live, or the call does not look at it.
             unsafe { bindings::queue_work(queue, self.work.get()) };
         }
+    }
+
+    /// Asks for a run at `deadline`, in place of any earlier such request. Any context.
+    pub fn schedule_for(&self, deadline: Instant<Monotonic>) {
+        let deadline = HrTimerExpires::as_nanos(&deadline);
+        // SAFETY: The timer is initialised, and is cancelled before it is freed.
+        unsafe { bindings::hrtimer_start_at(self.timer.get(), deadline) };
     }
 
     /// Asks for a run at `deadline` (see [`now`]), in place of any earlier such request.
