@@ -25,6 +25,11 @@ RUSTFLAGS_rust/rdma/lib.o := --crate-name rdma --emit=metadata=$(rdma-meta) \
 RUSTFLAGS_rust/ferrule/lib.o := --crate-name ferrule --extern rdma=$(rdma-meta) \
 	-L $(obj)/rust/bindings
 
+# shared.list says what this feature is for. rustc obeys the last such option,
+# and RUSTFLAGS come before the kernel's own.
+$(obj)/rust/bindings/lib.o: private rust_common_cmd += \
+	-Zallow-features=$(rust_allowed_features),cfi_encoding
+
 export RDMA_BINDINGS := $(abspath $(obj)/$(generated))
 
 $(obj)/rust/bindings/lib.o: $(obj)/$(generated)

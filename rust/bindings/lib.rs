@@ -2,6 +2,7 @@
 
 //! Raw bindings to what the kernel crate lacks. Only the `rdma` crate uses them.
 
+#![feature(cfi_encoding)]
 #![allow(
     clippy::all,
     clippy::as_underscore,

@@ -207,7 +207,7 @@ impl<T: Send + Sync + 'static> Work<T> {
     unsafe extern "C" fn expire(timer: *mut bindings::hrtimer) -> bindings::hrtimer_restart {
         // SAFETY: The caller guarantees it.
         unsafe { &*container_of!(Opaque::cast_from(timer), Self, timer) }.schedule();
-        bindings::HRTIMER_NORESTART
+        bindings::hrtimer_restart::HRTIMER_NORESTART
     }
 }
 

@@ -169,7 +169,7 @@ impl<T: Provider> Device<T> {
     }
 
     extern "C" fn get_link_layer(_: *mut ib_device, _port: u32) -> bindings::rdma_link_layer {
-        bindings::IB_LINK_LAYER_ETHERNET
+        bindings::rdma_link_layer::IB_LINK_LAYER_ETHERNET
     }
 
     unsafe extern "C" fn get_netdev(raw: *mut ib_device, _port: u32) -> *mut bindings::net_device {
