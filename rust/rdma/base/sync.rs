@@ -14,10 +14,16 @@ use kernel::{
     types::NotThreadSafe,
 };
 
+#[cfg(CONFIG_PREEMPT_RT)]
+compile_error!("under CONFIG_PREEMPT_RT, turning bottom halves off does not stop preemption");
+
 /// Proof that bottom halves are off on this CPU.
 ///
-/// While it lives, the task neither sleeps nor migrates, no softirq runs on its CPU, and no RCU
-/// grace period that began later can end.
+/// While it lives, the task does not sleep, is not preempted and does not migrate, no softirq runs
+/// on its CPU, and no RCU grace period that began later can end.
+///
+/// On `PREEMPT_RT` the task could be preempted. Two tasks could then race on per-CPU data, and a
+/// writer could spin for ever on a reader that it has preempted, so the crate does not build there.
 ///
 /// # Invariants
 ///
