@@ -11,3 +11,10 @@ pub mod sync;
 pub mod work;
 
 pub use span::Span;
+
+use kernel::error::Error;
+
+/// `EOPNOTSUPP`. The kernel crate has only `ENOTSUPP`, which must not reach user space.
+pub fn unsupported() -> Error {
+    Error::from_errno(-(kernel::bindings::EOPNOTSUPP as i32))
+}

@@ -3,8 +3,10 @@
 //! An RDMA device: its port, its counters, its contexts and its protection domains.
 
 use super::{registry, user, DeviceAttributes, Identity, Mtu, Object, PortAttributes, Traffic};
-use crate::mem::unsupported;
-use crate::{base::work::WorkQueue, soft::net::NetDevice};
+use crate::{
+    base::{unsupported, work::WorkQueue},
+    soft::net::NetDevice,
+};
 use bindings::{ib_device, ib_pd, ib_udata};
 use core::ops::Deref;
 use kernel::{error::from_result, prelude::*, sync::Arc};
