@@ -2,6 +2,7 @@
 /* Shims for locks, RCU, deferred work, per-CPU data and fault injection. */
 
 #include <linux/bottom_half.h>
+#include <linux/cpumask.h>
 #include <linux/dcache.h>
 #include <linux/debugfs.h>
 #include <linux/fault-inject.h>
@@ -23,9 +24,14 @@ void rdma_helper_local_bh_enable(void)
 	local_bh_enable();
 }
 
-bool rdma_helper_may_enable_bh(void)
+bool rdma_helper_irqs_disabled(void)
 {
-	return !irqs_disabled() && !in_hardirq() && !in_nmi();
+	return irqs_disabled();
+}
+
+bool rdma_helper_in_hardirq(void)
+{
+	return in_hardirq();
 }
 
 void rdma_helper_cond_resched(void)
@@ -67,15 +73,10 @@ void rdma_helper_xa_fill(struct xarray *xa, u32 id, void *entry)
 	xa_store(xa, id, entry, GFP_NOWAIT);
 }
 
-struct workqueue_struct *rdma_helper_alloc_unbound_workqueue(const char *name, bool reclaim,
-							     int max_active)
+struct workqueue_struct *rdma_helper_alloc_workqueue(const char *name, unsigned int flags,
+						     int max_active)
 {
-	return alloc_workqueue("%s", WQ_UNBOUND | (reclaim ? WQ_MEM_RECLAIM : 0), max_active, name);
-}
-
-struct workqueue_struct *rdma_helper_alloc_percpu_workqueue(const char *name)
-{
-	return alloc_workqueue("%s", WQ_PERCPU | WQ_MEM_RECLAIM | WQ_CPU_INTENSIVE, 0, name);
+	return alloc_workqueue("%s", flags, max_active, name);
 }
 
 void rdma_helper_init_work(struct work_struct *work, work_func_t func,
@@ -104,28 +105,19 @@ void rdma_helper_this_cpu_add_u64(u64 __percpu *counter, u64 value)
 	this_cpu_add(*counter, value);
 }
 
-u64 rdma_helper_per_cpu_sum_u64(u64 __percpu *counter)
+u64 rdma_helper_per_cpu_read_u64(u64 __percpu *counter, unsigned int cpu)
 {
-	u64 sum = 0;
-	int cpu;
+	return READ_ONCE(*per_cpu_ptr(counter, cpu));
+}
 
-	for_each_possible_cpu(cpu)
-		sum += READ_ONCE(*per_cpu_ptr(counter, cpu));
-	return sum;
+bool rdma_helper_cpu_possible(unsigned int cpu)
+{
+	return cpu_possible(cpu);
 }
 
 #ifdef CONFIG_FAULT_INJECTION_DEBUG_FS
-struct dentry *rdma_helper_fault_attr_expose(struct fault_attr *attr, const char *name,
-					     struct dentry *parent)
+void rdma_helper_fault_attr_init(struct fault_attr *attr)
 {
 	*attr = (struct fault_attr)FAULT_ATTR_INITIALIZER;
-	/* A stack dump for each dropped packet would flood the log. */
-	attr->verbose = 0;
-	return fault_create_debugfs_attr(name, parent, attr);
-}
-
-bool rdma_helper_fault_attr_strikes(struct fault_attr *attr)
-{
-	return should_fail(attr, 1);
 }
 #endif

@@ -40,11 +40,11 @@ mod imp {
             // an initialised attribute has a probability.
             unsafe {
                 (&raw const (*attr).probability).read_volatile() != 0
-                    && bindings::fault_attr_strikes(attr)
+                    && bindings::should_fail(attr, 1)
             }
         }
 
-        /// Shows the knobs in `parent/name` of debugfs, if `parent` exists. Works once.
+        /// Shows the knobs in `parent/name` of debugfs, if `parent` exists. Later calls do nothing.
         pub fn expose(&'static self, parent: &CStr, name: &CStr) -> Exposed {
             if self.exposed.xchg(true, Full) {
                 return Exposed(null_mut());
@@ -57,7 +57,11 @@ mod imp {
             // SAFETY: The attribute is static and no file shows it yet. We hold a reference to the
             // parent, which we then give back.
             let dir = unsafe {
-                let dir = bindings::fault_attr_expose(self.attr.get(), name.as_char_ptr(), parent);
+                let attr = self.attr.get();
+                bindings::fault_attr_init(attr);
+                // A stack dump for each failure would flood the log.
+                (*attr).verbose = 0;
+                let dir = bindings::fault_create_debugfs_attr(name.as_char_ptr(), parent, attr);
                 bindings::dput(parent);
                 dir
             };

@@ -6,6 +6,13 @@
 
 use kernel::prelude::*;
 
+/// The numbers of the CPUs that have per-CPU data, online or not.
+#[inline]
+pub fn possible_cpus() -> impl Iterator<Item = u32> {
+    // SAFETY: The number is below `nr_cpu_ids`.
+    (0..kernel::cpu::nr_cpu_ids()).filter(|&cpu| unsafe { bindings::cpu_possible(cpu) })
+}
+
 /// `N` wrapping counters, each kept per CPU and summed when read.
 ///
 /// # Invariants
@@ -44,8 +51,10 @@ impl<const N: usize> Counters<N> {
         if index >= N {
             return 0;
         }
-        // SAFETY: The word lies within the allocation.
-        unsafe { bindings::per_cpu_sum_u64(self.0.wrapping_add(index)) }
+        possible_cpus()
+            // SAFETY: The word lies within the allocation, of which each possible CPU has a copy.
+            .map(|cpu| unsafe { bindings::per_cpu_read_u64(self.0.wrapping_add(index), cpu) })
+            .fold(0, u64::wrapping_add)
     }
 }
 

@@ -40,11 +40,11 @@ impl Bh {
         Self(NotThreadSafe)
     }
 
-    /// Whether [`Bh::disable`] may be called here, which is so unless interrupts are off.
+    /// Whether [`Bh::disable`] may be called here: with interrupts on, and not in their handlers.
     #[inline]
     pub fn can_disable() -> bool {
-        // SAFETY: This only reads the state of the current CPU.
-        unsafe { bindings::may_enable_bh() }
+        // SAFETY: Both only read the state of the current CPU. An NMI counts as a hard interrupt.
+        unsafe { !bindings::irqs_disabled() && !bindings::in_hardirq() }
     }
 
     /// Makes the proof for a callback that the kernel runs with bottom halves off.

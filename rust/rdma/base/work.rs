@@ -4,6 +4,7 @@
 //!
 //! C header: [`include/linux/workqueue.h`](srctree/include/linux/workqueue.h)
 
+use bindings::{WQ_CPU_INTENSIVE, WQ_MEM_RECLAIM, WQ_PERCPU, WQ_UNBOUND};
 use core::ptr::{null_mut, NonNull};
 use kernel::{
     alloc::{AllocError, Flags},
@@ -46,18 +47,19 @@ impl WorkQueue {
     ///
     /// With `reclaim`, it makes progress when no memory can be had, as storage traffic needs.
     pub fn new(name: &CStr, reclaim: bool, max_active: u16) -> Result<Self> {
-        // SAFETY: `name` is a C string, which the call copies.
-        let queue = unsafe {
-            bindings::alloc_unbound_workqueue(name.as_char_ptr(), reclaim, max_active.into())
-        };
-        // INVARIANT: It was just allocated.
-        NonNull::new(queue).map(Self).ok_or(ENOMEM)
+        let reclaim = if reclaim { WQ_MEM_RECLAIM } else { 0 };
+        Self::allocate(name, WQ_UNBOUND | reclaim, max_active)
     }
 
     /// Creates a queue whose items run on the CPU that queued them, even when no memory can be had.
     pub fn per_cpu(name: &CStr) -> Result<Self> {
+        Self::allocate(name, WQ_PERCPU | WQ_MEM_RECLAIM | WQ_CPU_INTENSIVE, 0)
+    }
+
+    fn allocate(name: &CStr, flags: bindings::wq_flags, max_active: u16) -> Result<Self> {
+        let name = name.as_char_ptr();
         // SAFETY: `name` is a C string, which the call copies.
-        let queue = unsafe { bindings::alloc_percpu_workqueue(name.as_char_ptr()) };
+        let queue = unsafe { bindings::alloc_workqueue(name, flags, max_active.into()) };
         // INVARIANT: It was just allocated.
         NonNull::new(queue).map(Self).ok_or(ENOMEM)
     }
