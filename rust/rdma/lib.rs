@@ -10,6 +10,7 @@
 //! by `CONFIG_DEBUG_ATOMIC_SLEEP`, not by the type system.
 
 pub mod base;
+pub mod ib;
 pub mod mem;
 pub mod soft;
 pub mod verbs;

@@ -2,31 +2,10 @@
 
 //! Addresses and address handles.
 
-use super::{device::PORT, user::Offers, Object, Pd, Provider, User};
+use super::{device::PORT, user::Offers, Address, Object, Pd, Provider, User};
 use bindings::{ib_ah, ib_udata, rdma_ah_attr};
 use core::net::{IpAddr, Ipv6Addr};
 use kernel::{error::from_result, prelude::*};
-
-/// An address vector, with its GIDs as the IP addresses that they are in RoCEv2.
-#[derive(Clone, Copy, Debug)]
-pub struct Address {
-    /// The source GID.
-    pub source: IpAddr,
-    /// The destination GID.
-    pub dest: IpAddr,
-    /// The interface that the source GID belongs to: the port's, or a VLAN on it.
-    pub ifindex: i32,
-    /// Whether the destination is a GID of that same interface.
-    pub is_own: bool,
-    /// The hop limit.
-    pub hop_limit: u8,
-    /// The traffic class.
-    pub traffic_class: u8,
-    /// The flow label, 20 bits.
-    pub flow_label: u32,
-    /// What only a query needs: GID index, service level, rate and MAC address.
-    echo: (u8, u8, u8, [u8; 6]),
-}
 
 pub(super) fn gid_to_ip(gid: &bindings::ib_gid) -> IpAddr {
     // SAFETY: Every member of the union covers the same 16 initialised bytes.
@@ -58,27 +37,29 @@ impl Address {
             hop_limit: grh.hop_limit,
             traffic_class: grh.traffic_class,
             flow_label: grh.flow_label & 0xf_ffff,
-            echo: (grh.sgid_index, attr.sl, attr.static_rate, mac),
+            service_level: attr.sl,
+            gid_index: grh.sgid_index,
+            static_rate: attr.static_rate,
+            dest_mac: mac,
         })
     }
 
     pub(super) fn to_raw(self) -> rdma_ah_attr {
-        let (sgid_index, sl, static_rate, mac) = self.echo;
         let mut attr = rdma_ah_attr {
-            sl,
-            static_rate,
+            sl: self.service_level,
+            static_rate: self.static_rate,
             port_num: PORT,
             ah_flags: bindings::IB_AH_GRH as u8,
             type_: bindings::RDMA_AH_ATTR_TYPE_ROCE,
             ..Default::default()
         };
-        attr.__bindgen_anon_1.roce.dmac = mac;
+        attr.__bindgen_anon_1.roce.dmac = self.dest_mac;
         attr.grh.dgid.raw = match self.dest {
             IpAddr::V4(ip) => ip.to_ipv6_mapped().octets(),
             IpAddr::V6(ip) => ip.octets(),
         };
         attr.grh.flow_label = self.flow_label;
-        attr.grh.sgid_index = sgid_index;
+        attr.grh.sgid_index = self.gid_index;
         attr.grh.hop_limit = self.hop_limit;
         attr.grh.traffic_class = self.traffic_class;
         attr

@@ -2,6 +2,7 @@
 
 //! What a device and its port report about themselves.
 
+use super::Mtu;
 use kernel::prelude::*;
 
 /// What names a device to the core and to rdma-core.
@@ -142,46 +143,16 @@ impl DeviceAttributes {
     }
 }
 
-/// The payload of a full packet: 256, 512, 1024, 2048 or 4096 bytes.
-///
-/// # Invariants
-///
-/// The field is an `enum ib_mtu`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Mtu(u8);
-
 impl Mtu {
-    /// 256 bytes.
-    pub const MIN: Self = Self(bindings::IB_MTU_256 as u8);
-    /// 4096 bytes.
-    pub const MAX: Self = Self(bindings::IB_MTU_4096 as u8);
-
-    /// The largest that is at most `bytes`, or the smallest there is.
-    pub fn within(bytes: u32) -> Self {
-        Self((bytes.clamp(256, 4096).ilog2() - 7) as u8)
-    }
-
-    /// The base-2 logarithm of the size.
-    #[inline]
-    pub const fn shift(self) -> u32 {
-        self.0 as u32 + 7
-    }
-
-    /// The size.
-    #[inline]
-    pub const fn bytes(self) -> u32 {
-        1 << self.shift()
-    }
-
     pub(super) fn from_raw(raw: u32) -> Result<Self> {
-        match u8::try_from(raw).map(Self) {
-            Ok(mtu) if (Self::MIN..=Self::MAX).contains(&mtu) => Ok(mtu),
+        match raw {
+            bindings::IB_MTU_256..=bindings::IB_MTU_4096 => Ok(Self::within(128 << raw)),
             _ => Err(EINVAL),
         }
     }
 
-    pub(super) fn to_raw(self) -> u32 {
-        self.0.into()
+    pub(super) const fn to_raw(self) -> u32 {
+        self.shift() - 7
     }
 }
 

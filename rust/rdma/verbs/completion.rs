@@ -2,29 +2,9 @@
 
 //! Work completions, and their forms for kernel users and for processes.
 
+use super::{CompletionKind, Datagram, Extra, Status};
 use bindings::*;
 use kernel::prelude::*;
-
-/// How a work request ended (IBA 11.6.2).
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[repr(u8)]
-#[allow(missing_docs)]
-pub enum Status {
-    Success = IB_WC_SUCCESS as u8,
-    LocalLength = IB_WC_LOC_LEN_ERR as u8,
-    LocalOperation = IB_WC_LOC_QP_OP_ERR as u8,
-    LocalProtection = IB_WC_LOC_PROT_ERR as u8,
-    Flushed = IB_WC_WR_FLUSH_ERR as u8,
-    WindowBind = IB_WC_MW_BIND_ERR as u8,
-    BadResponse = IB_WC_BAD_RESP_ERR as u8,
-    LocalAccess = IB_WC_LOC_ACCESS_ERR as u8,
-    RemoteInvalidRequest = IB_WC_REM_INV_REQ_ERR as u8,
-    RemoteAccess = IB_WC_REM_ACCESS_ERR as u8,
-    RemoteOperation = IB_WC_REM_OP_ERR as u8,
-    RetriesExceeded = IB_WC_RETRY_EXC_ERR as u8,
-    RnrRetriesExceeded = IB_WC_RNR_RETRY_EXC_ERR as u8,
-    General = IB_WC_GENERAL_ERR as u8,
-}
 
 impl Status {
     /// The core's words for the status.
@@ -32,47 +12,6 @@ impl Status {
         // SAFETY: The function returns a static string for any value.
         unsafe { CStr::from_char_ptr(ib_wc_status_msg(self as u32)) }
     }
-}
-
-/// What a completed request was.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[repr(u8)]
-#[allow(missing_docs)]
-pub enum CompletionKind {
-    Send = IB_WC_SEND as u8,
-    Write = IB_WC_RDMA_WRITE as u8,
-    Read = IB_WC_RDMA_READ as u8,
-    CompareSwap = IB_WC_COMP_SWAP as u8,
-    FetchAdd = IB_WC_FETCH_ADD as u8,
-    Bind = IB_WC_BIND_MW as u8,
-    Invalidate = IB_WC_LOCAL_INV as u8,
-    Register = IB_WC_REG_MR as u8,
-    Flush = IB_WC_FLUSH as u8,
-    AtomicWrite = IB_WC_ATOMIC_WRITE as u8,
-    Receive = IB_WC_RECV as u8,
-    ReceiveWrite = IB_WC_RECV_RDMA_WITH_IMM as u8,
-}
-
-/// What came with a message besides its payload.
-#[derive(Clone, Copy, Debug)]
-pub enum Extra {
-    /// Nothing.
-    None,
-    /// Immediate data, in host order.
-    Immediate(u32),
-    /// A key that the message invalidated.
-    Invalidated(u32),
-}
-
-/// Where a received datagram came from. Its buffer starts with the network header.
-#[derive(Clone, Copy, Debug)]
-pub struct Datagram {
-    /// The sender's queue pair.
-    pub source: u32,
-    /// Whether the header is IPv6 and not IPv4.
-    pub ipv6: bool,
-    /// The VLAN that it arrived on.
-    pub vlan: Option<u16>,
 }
 
 /// Names a queue pair to the consumer of its completions.

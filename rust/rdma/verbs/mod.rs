@@ -12,13 +12,13 @@
 //!
 //! C header: [`include/rdma/ib_verbs.h`](srctree/include/rdma/ib_verbs.h)
 
-mod access;
 mod ah;
 mod attributes;
 mod completion;
 mod cq;
 mod device;
 mod link;
+mod numbers;
 mod object;
 mod pma;
 mod qp;
@@ -30,22 +30,22 @@ mod srq;
 mod upcall;
 mod user;
 
-pub use access::{Access, AccessFlag};
-pub use ah::{Address, AhOps};
-pub use attributes::{odp, DeviceAttributes, Identity, Mtu, PortAttributes};
-pub use completion::{Completion, CompletionKind, Datagram, Extra, QpHandle, Status};
+pub use crate::ib::*;
+pub use ah::AhOps;
+pub use attributes::{odp, DeviceAttributes, Identity, PortAttributes};
+pub use completion::{Completion, QpHandle};
 pub use cq::{Arm, CqOps};
 pub use device::{Device, Provider};
 pub use link::{LinkDriver, LinkType};
 pub use object::{Object, Pd};
 pub use pma::Traffic;
 pub use qp::{NewQp, QpOps};
-pub use qp_attributes::{QpCapacity, QpChange, QpKind, QpSettings, QpState, QpStatus};
+pub use qp_attributes::{QpCapacity, QpChange, QpStatus};
 pub use registry::DeviceHandle;
-pub use request::{opcode, Operands, RecvRequest, SendFlag, SendFlags, SendRequest, Sge};
+pub use request::{opcode, Operands, RecvRequest, SendFlag, SendFlags, SendRequest};
 pub use shared::SharedMemory;
 pub use srq::{SrqAttributes, SrqOps};
-pub use upcall::{Event, Upcall};
+pub use upcall::Upcall;
 pub use user::{Offer, User};
 
 use kernel::prelude::*;

@@ -2,73 +2,16 @@
 
 //! The attributes of a queue pair, and changes to them.
 
-use super::{device::PORT, Access, Address, Mtu};
+use super::{device::PORT, Access, Address, Mtu, QpKind, QpSettings, QpState};
 use crate::mem::unsupported;
 use bindings::*;
 use kernel::prelude::*;
-
-/// The transport service of a queue pair.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[repr(u32)]
-pub enum QpKind {
-    /// Reliable connection.
-    Rc = IB_QPT_RC,
-    /// Unreliable connection.
-    Uc = IB_QPT_UC,
-    /// Unreliable datagram.
-    Ud = IB_QPT_UD,
-    /// QP1, the datagram queue pair of the management layer.
-    Gsi = IB_QPT_GSI,
-}
 
 impl QpKind {
     pub(super) fn from_raw(raw: ib_qp_type) -> Result<Self> {
         let all = [Self::Rc, Self::Uc, Self::Ud, Self::Gsi];
         let known = all.into_iter().find(|kind| *kind as u32 == raw);
         known.ok_or(unsupported())
-    }
-
-    /// Whether each send names its own destination.
-    #[inline]
-    pub fn is_datagram(self) -> bool {
-        matches!(self, Self::Ud | Self::Gsi)
-    }
-}
-
-/// The state of a queue pair (IBA 10.3.1).
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[repr(u32)]
-pub enum QpState {
-    /// Nothing may be posted.
-    Reset = IB_QPS_RESET,
-    /// Receives may be posted.
-    Init = IB_QPS_INIT,
-    /// Ready to receive.
-    Rtr = IB_QPS_RTR,
-    /// Ready to send.
-    Rts = IB_QPS_RTS,
-    /// The send queue finishes what it started and starts nothing more.
-    Sqd = IB_QPS_SQD,
-    /// The send queue of an unreliable service has failed; receiving goes on.
-    Sqe = IB_QPS_SQE,
-    /// Every request is flushed.
-    Error = IB_QPS_ERR,
-}
-
-impl QpState {
-    /// The state whose number is `raw`.
-    #[inline]
-    pub fn from_raw(raw: u32) -> Option<Self> {
-        Some(match raw {
-            IB_QPS_RESET => Self::Reset,
-            IB_QPS_INIT => Self::Init,
-            IB_QPS_RTR => Self::Rtr,
-            IB_QPS_RTS => Self::Rts,
-            IB_QPS_SQD => Self::Sqd,
-            IB_QPS_SQE => Self::Sqe,
-            IB_QPS_ERR => Self::Error,
-            _ => return None,
-        })
     }
 }
 
@@ -100,46 +43,6 @@ impl QpCapacity {
         cap.max_send_sge = self.send_sge;
         cap.max_recv_sge = self.recv_sge;
         cap.max_inline_data = self.inline;
-    }
-}
-
-/// What `modify_qp` sets, named as in `struct ib_qp_attr`. Each field is within its width on the
-/// wire.
-#[derive(Clone, Copy, Debug)]
-#[allow(missing_docs)]
-pub struct QpSettings {
-    pub access: Access,
-    pub qkey: u32,
-    pub address: Option<Address>,
-    pub mtu: Mtu,
-    pub dest_qp: u32,
-    pub rq_psn: u32,
-    pub sq_psn: u32,
-    pub timeout: u8,
-    pub retry_cnt: u8,
-    pub rnr_retry: u8,
-    pub min_rnr_timer: u8,
-    pub max_rd_atomic: u8,
-    pub max_dest_rd_atomic: u8,
-}
-
-impl Default for QpSettings {
-    fn default() -> Self {
-        Self {
-            access: Access::empty(),
-            qkey: 0,
-            address: None,
-            mtu: Mtu::MIN,
-            dest_qp: 0,
-            rq_psn: 0,
-            sq_psn: 0,
-            timeout: 0,
-            retry_cnt: 0,
-            rnr_retry: 0,
-            min_rnr_timer: 0,
-            max_rd_atomic: 0,
-            max_dest_rd_atomic: 0,
-        }
     }
 }
 

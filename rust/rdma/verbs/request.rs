@@ -2,10 +2,9 @@
 
 //! Work requests as kernel users post them.
 
-use super::{ah, Access, Address, AhOps};
+use super::{ah, Access, Address, AhOps, Sge};
 use bindings::{ib_recv_wr, ib_send_wr};
 use kernel::prelude::*;
-use zerocopy_derive::{Immutable, KnownLayout};
 
 /// The values of `enum ib_wr_opcode`. All but `REG_MR` are also those of the user ABI.
 #[allow(missing_docs)]
@@ -45,20 +44,6 @@ impl SendFlags {
         Self(bits & Self::all_bits())
     }
 }
-
-/// A scatter/gather element, laid out as `struct ib_sge` and as in the user ABI.
-#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
-#[repr(C)]
-pub struct Sge {
-    /// Where it starts, as the key translates it.
-    pub addr: u64,
-    /// Its length in bytes.
-    pub len: u32,
-    /// Its key.
-    pub key: u32,
-}
-
-static_assert!(size_of::<Sge>() == size_of::<bindings::ib_sge>());
 
 /// # Safety
 ///

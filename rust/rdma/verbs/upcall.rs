@@ -6,7 +6,7 @@
 //! `Documentation/infiniband/core_locking.rst`) and is called from a worker. The handlers of uverbs
 //! and of the core's own pollers only wake someone, and are called at once.
 
-use super::{user::Offers, Provider};
+use super::{user::Offers, Event, Provider};
 use crate::{
     base::{
         sync::{Bh, SpinLockIrq},
@@ -16,28 +16,6 @@ use crate::{
 };
 use bindings::{ib_cq, ib_qp, ib_srq};
 use kernel::{prelude::*, static_lock_class, sync::Arc};
-
-/// An asynchronous event of a queue.
-#[derive(Clone, Copy, Debug)]
-#[repr(u32)]
-pub enum Event {
-    /// A completion queue overran.
-    CqError = bindings::IB_EVENT_CQ_ERR,
-    /// A queue pair failed in a way that no completion could report.
-    QpFatal = bindings::IB_EVENT_QP_FATAL,
-    /// A responder got an invalid request.
-    QpRequestError = bindings::IB_EVENT_QP_REQ_ERR,
-    /// A responder refused an access.
-    QpAccessError = bindings::IB_EVENT_QP_ACCESS_ERR,
-    /// The first request reached a queue pair that is ready to receive only.
-    Established = bindings::IB_EVENT_COMM_EST,
-    /// A send queue has drained.
-    SqDrained = bindings::IB_EVENT_SQ_DRAINED,
-    /// A shared receive queue fell below its limit.
-    SrqLimit = bindings::IB_EVENT_SRQ_LIMIT_REACHED,
-    /// A failed queue pair will take nothing more from its shared receive queue.
-    LastWqeReached = bindings::IB_EVENT_QP_LAST_WQE_REACHED,
-}
 
 /// Stands for a completion among the pending events.
 const COMPLETION: u32 = 31;

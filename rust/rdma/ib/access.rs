@@ -11,27 +11,27 @@ kernel::impl_flags!(
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
     pub enum AccessFlag {
         /// The adapter may write the memory for its owner.
-        LocalWrite = bindings::IB_ACCESS_LOCAL_WRITE,
+        LocalWrite = 1 << 0,
         /// A peer may write.
-        RemoteWrite = bindings::IB_ACCESS_REMOTE_WRITE,
+        RemoteWrite = 1 << 1,
         /// A peer may read.
-        RemoteRead = bindings::IB_ACCESS_REMOTE_READ,
+        RemoteRead = 1 << 2,
         /// A peer may use atomic operations.
-        RemoteAtomic = bindings::IB_ACCESS_REMOTE_ATOMIC,
+        RemoteAtomic = 1 << 3,
         /// Windows may be bound to the region.
-        WindowBind = bindings::IB_ACCESS_MW_BIND,
+        WindowBind = 1 << 4,
         /// Addresses are offsets from the start.
-        ZeroBased = bindings::IB_ZERO_BASED,
+        ZeroBased = 1 << 5,
         /// Pages are faulted in, not pinned.
-        OnDemand = bindings::IB_ACCESS_ON_DEMAND,
+        OnDemand = 1 << 6,
         /// The memory is promised to be hugetlb pages.
-        HugeTlb = bindings::IB_ACCESS_HUGETLB,
+        HugeTlb = 1 << 7,
         /// A peer may flush to global visibility.
-        FlushGlobal = bindings::IB_ACCESS_FLUSH_GLOBAL,
+        FlushGlobal = 1 << 8,
         /// A peer may flush to persistence.
-        FlushPersistent = bindings::IB_ACCESS_FLUSH_PERSISTENT,
+        FlushPersistent = 1 << 9,
         /// Writes may land out of order.
-        RelaxedOrdering = bindings::IB_ACCESS_RELAXED_ORDERING,
+        RelaxedOrdering = 1 << 20,
     }
 );
 

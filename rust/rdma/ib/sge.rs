@@ -1,0 +1,18 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The pieces that the buffer of a work request is made of.
+
+use kernel::prelude::*;
+use zerocopy_derive::{Immutable, KnownLayout};
+
+/// A scatter/gather element, laid out as `struct ib_sge` and as in the user ABI.
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub struct Sge {
+    /// Where it starts, as the key translates it.
+    pub addr: u64,
+    /// Its length in bytes.
+    pub len: u32,
+    /// Its key.
+    pub key: u32,
+}
