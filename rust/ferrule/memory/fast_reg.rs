@@ -14,29 +14,17 @@ use super::{
     region::{Backing, Region},
     translation::{gather, Extent},
     window::drain,
-    Accessor, Ask, Memory, Need, Range,
+    Accessor, Ask, FastReg, Memory, Need, Range,
 };
 use crate::{
-    ids::{Iova, Key, PdId},
+    ids::{Key, PdId},
     limits,
 };
 use kernel::{page::PAGE_SIZE, prelude::*, sync::Arc};
 use rdma::{
     base::sync::{new_spinlock_irq, Bh, SpinLockIrq},
     mem::{Placement, Scatter, Section, Table, User, Users, View},
-    verbs::Access,
 };
-
-/// A REG_MR request, with what its `ib_mr` said when it was posted.
-#[derive(Clone, Copy)]
-pub(crate) struct FastReg {
-    /// The key from now on.
-    pub(crate) key: Key,
-    pub(crate) access: Access,
-    pub(crate) iova: Iova,
-    pub(crate) length: u64,
-    pub(crate) page_size: u32,
-}
 
 /// How to read a run of table words.
 #[derive(Clone, Copy, Default)]

@@ -3,10 +3,10 @@
 //! The layout of a key, and the check of an access against what a key grants. Pure.
 
 use super::{
-    refusal::{Refusal, Rule},
+    refusal::{Granted, Refusal, Rule},
     Need, Range,
 };
-use crate::ids::{Key, PdId};
+use crate::ids::{Iova, Key, PdId};
 use kernel::prelude::*;
 use rdma::verbs::{Access, AccessFlag};
 
@@ -79,6 +79,15 @@ impl Grant {
         }
     }
 
+    /// What a refusal says of the grant.
+    pub(super) fn granted(&self) -> Granted {
+        Granted {
+            iova: Iova(self.iova),
+            length: self.length,
+            access: self.access,
+        }
+    }
+
     /// The offset of `length` bytes at `iova`, if this is the key, the domain and within bounds.
     #[inline]
     pub(super) fn locate(&self, key: Key, pd: PdId, iova: u64, length: u64) -> Result<u64, Rule> {
@@ -99,7 +108,7 @@ impl Grant {
         let allowed = need.flag().is_none_or(|flag| self.access.contains(flag));
         self.locate(range.key, pd, range.iova.0, range.len.into())
             .and_then(|offset| allowed.then_some(offset).ok_or(Rule::NoRight))
-            .map_err(|rule| Refusal::access(range, need, rule).against(self))
+            .map_err(|rule| Refusal::access(range, need, rule).against(self.granted()))
     }
 }
 
@@ -117,7 +126,7 @@ pub(super) fn outruns_owner(access: Access, owner: Access) -> bool {
 #[kunit_tests(ferrule_memory_key)]
 mod tests {
     use super::*;
-    use crate::ids::Iova;
+    use kernel::str::CString;
 
     const KEY: Key = Key(0x1234);
 
@@ -203,5 +212,19 @@ mod tests {
             verdict(&grant, KEY, 1, 4096, 8, Need::LocalRead),
             Err(Rule::OutOfBounds)
         );
+    }
+
+    #[test]
+    fn words_name_the_request_the_grant_and_the_rule() -> Result {
+        let (key, iova, len) = (Key(0x205), Iova(0x1ff0), 32);
+        let grant = Grant::new(key, PdId(1), AccessFlag::RemoteRead.into(), 0x1000, 4096);
+        let refusal = grant.admit(PdId(1), Range { key, iova, len }, Need::RemoteRead);
+        let words = CString::try_from_fmt(fmt!("{}", refusal.err().ok_or(EINVAL)?))?;
+        assert_eq!(
+            words.to_bytes(),
+            b"remote read of 32 bytes at 0x1ff0 with key 0x00000205 refused: the range is out of \
+              bounds; it grants 4096 bytes at 0x1000 for local read, remote read"
+        );
+        Ok(())
     }
 }

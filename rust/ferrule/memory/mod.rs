@@ -6,6 +6,7 @@
 //! [`Fault`] to wait for, or a [`Refusal`], and never learns what kind of region is behind the key.
 //! Whatever takes a [`Bh`] is atomic. Documentation/odp.rst has the lock order.
 
+mod access;
 mod ats;
 mod cache;
 mod dmabuf;
@@ -25,15 +26,14 @@ mod translation;
 mod verbs;
 mod window;
 
-pub(crate) use fast_reg::FastReg;
+pub(crate) use access::{Accessor, Bind, FastReg, Need, Range};
 pub(crate) use fault::{Fault, Wake};
 pub(crate) use refusal::Refusal;
 pub(crate) use services::{Services, Shared};
-pub(crate) use window::Bind;
 
 use crate::{
     counters::Counters,
-    ids::{Iova, Key, PdId, QpNumber},
+    ids::{Iova, Key},
     limits,
     settings::Settings,
 };
@@ -46,39 +46,11 @@ use kernel::{
 use rdma::{
     base::{sync::Bh, Span},
     mem::{Held, Section, Shrinker, User, View},
+    verbs::AccessFlag,
 };
 use refusal::{Action, Rule};
 use region::{Backing, Region};
 use translation::Translations;
-
-/// The queue pair on whose behalf memory is used.
-#[derive(Clone, Copy)]
-pub(crate) struct Accessor {
-    pub(crate) pd: PdId,
-    pub(crate) qp: QpNumber,
-    /// Only a kernel client's queue pair resolves a DMA key.
-    pub(crate) kernel: bool,
-}
-
-/// What an access does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Need {
-    LocalRead,
-    LocalWrite,
-    RemoteRead,
-    RemoteWrite,
-    RemoteAtomic,
-    FlushGlobal,
-    FlushPersistent,
-}
-
-/// Bytes, as a work request or a packet names them.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Range {
-    pub(crate) key: Key,
-    pub(crate) iova: Iova,
-    pub(crate) len: u32,
-}
 
 /// Why there is no [`Hold`].
 pub(crate) enum Denied {
@@ -89,18 +61,29 @@ pub(crate) enum Denied {
 /// Proof that an access is allowed and that its pages stay where they are.
 ///
 /// Deregistration and invalidation spin while it lives, so it is for one copy.
-pub(crate) struct Hold<'a>(Held<'a>);
+pub(crate) struct Hold<'a> {
+    held: Held<'a>,
+    relaxed: bool,
+}
 
 impl Hold<'_> {
     #[inline]
     pub(crate) fn len(&self) -> u32 {
-        self.0.len() as u32
+        self.held.len() as u32
+    }
+
+    /// Whether the region was registered with relaxed ordering, so that writes may land out of
+    /// order.
+    #[inline]
+    #[allow(dead_code)]
+    pub(crate) fn is_relaxed(&self) -> bool {
+        self.relaxed
     }
 
     /// The longest contiguous run from `offset`, or `None` at the end.
     #[inline]
     pub(crate) fn span(&self, offset: u32) -> Option<Span<'_>> {
-        self.0.span(offset as usize)
+        self.held.span(offset as usize)
     }
 }
 
@@ -240,10 +223,12 @@ impl Memory {
         need: Need,
         max: u32,
     ) -> Result<Hold<'a>, Denied> {
+        let mut relaxed = false;
         let held = Held::new(bh, self, |this, section| {
             let admitted = this
                 .admit(bh, section, accessor, range, need)
                 .map_err(Denied::Refused)?;
+            relaxed = (admitted.region.grant.access).contains(AccessFlag::RelaxedOrdering);
             let ask = Ask {
                 offset: admitted.offset,
                 len: range.len.min(max).min(limits::MAX_HOLD) as usize,
@@ -257,7 +242,7 @@ impl Memory {
                 None => view,
             })
         });
-        held.map(Hold)
+        held.map(|held| Hold { held, relaxed })
     }
 
     #[inline]

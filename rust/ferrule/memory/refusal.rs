@@ -2,15 +2,14 @@
 
 //! Why an access was refused, in words. They name no kernel address.
 
-use super::{key::Grant, Need, Range};
+use super::access::{Need, Range};
 use crate::ids::{Iova, Key};
 use core::fmt;
-use kernel::prelude::*;
 use rdma::verbs::{Access, AccessFlag};
 
 /// The rule that was broken.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Rule {
+pub(crate) enum Rule {
     NoSuchKey,
     StaleKey,
     NotValid,
@@ -68,7 +67,7 @@ impl Rule {
 
 /// What was tried.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Action {
+pub(crate) enum Action {
     Access(Need),
     Invalidate,
     FastRegister,
@@ -92,6 +91,14 @@ impl Action {
     }
 }
 
+/// The bytes and the rights of the key that was used.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Granted {
+    pub(crate) iova: Iova,
+    pub(crate) length: u64,
+    pub(crate) access: Access,
+}
+
 /// A refused access: what was asked, what the key grants and the rule broken.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Refusal {
@@ -100,13 +107,12 @@ pub(crate) struct Refusal {
     key: Key,
     iova: Iova,
     length: u64,
-    /// Address, length and rights.
-    granted: Option<(u64, u64, Access)>,
+    granted: Option<Granted>,
 }
 
 impl Refusal {
     #[cold]
-    pub(super) fn new(action: Action, key: Key, iova: Iova, length: u64, rule: Rule) -> Self {
+    pub(crate) fn new(action: Action, key: Key, iova: Iova, length: u64, rule: Rule) -> Self {
         Self {
             action,
             rule,
@@ -118,7 +124,7 @@ impl Refusal {
     }
 
     #[cold]
-    pub(super) fn access(range: Range, need: Need, rule: Rule) -> Self {
+    pub(crate) fn access(range: Range, need: Need, rule: Rule) -> Self {
         Self::new(
             Action::Access(need),
             range.key,
@@ -130,15 +136,15 @@ impl Refusal {
 
     /// Adds what the key grants. A stale key grants nothing: the grant is its successor's.
     #[cold]
-    pub(super) fn against(self, grant: &Grant) -> Self {
-        let granted = (grant.iova, grant.length, grant.access);
+    pub(crate) fn against(self, granted: Granted) -> Self {
         Self {
             granted: (self.rule != Rule::StaleKey).then_some(granted),
             ..self
         }
     }
 
-    pub(super) fn rule(&self) -> Rule {
+    #[cfg_attr(not(CONFIG_KUNIT), allow(dead_code))]
+    pub(crate) fn rule(&self) -> Rule {
         self.rule
     }
 }
@@ -155,9 +161,10 @@ impl fmt::Display for Refusal {
             self.key.0,
             self.rule.words()
         )?;
-        let Some((iova, length, access)) = self.granted else {
+        let Some(granted) = self.granted else {
             return Ok(());
         };
+        let (Iova(iova), length) = (granted.iova, granted.length);
         write!(f, "; it grants {length} bytes at {iova:#x} for local read")?;
         [
             (AccessFlag::LocalWrite, "local write"),
@@ -169,7 +176,7 @@ impl fmt::Display for Refusal {
             (AccessFlag::FlushPersistent, "persistent flush"),
         ]
         .into_iter()
-        .filter(|(flag, _)| access.contains(*flag))
+        .filter(|(flag, _)| granted.access.contains(*flag))
         .try_for_each(|(_, words)| write!(f, ", {words}"))
     }
 }
@@ -177,26 +184,5 @@ impl fmt::Display for Refusal {
 impl kernel::fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)
-    }
-}
-
-#[kunit_tests(ferrule_memory_refusal)]
-mod tests {
-    use super::*;
-    use crate::ids::PdId;
-    use kernel::str::CString;
-
-    #[test]
-    fn words_name_the_request_the_grant_and_the_rule() -> Result {
-        let (key, iova, len) = (Key(0x205), Iova(0x1ff0), 32);
-        let grant = Grant::new(key, PdId(1), AccessFlag::RemoteRead.into(), 0x1000, 4096);
-        let refusal = grant.admit(PdId(1), Range { key, iova, len }, Need::RemoteRead);
-        let words = CString::try_from_fmt(fmt!("{}", refusal.err().ok_or(EINVAL)?))?;
-        assert_eq!(
-            words.to_bytes(),
-            b"remote read of 32 bytes at 0x1ff0 with key 0x00000205 refused: the range is out of \
-              bounds; it grants 4096 bytes at 0x1000 for local read, remote read"
-        );
-        Ok(())
     }
 }

@@ -8,9 +8,9 @@ use super::{
     key::{outruns_owner, Grant},
     refusal::{Action, Refusal, Rule},
     region::{Backing, BoundWindows, Region},
-    Accessor, Admitted, Memory, Need, Range,
+    Accessor, Admitted, Bind, Memory, Need, Range,
 };
-use crate::ids::{Iova, Key, PdId, QpNumber};
+use crate::ids::{Key, PdId, QpNumber};
 use kernel::{
     prelude::*,
     processor::cpu_relax,
@@ -24,19 +24,6 @@ use rdma::{
     mem::{Section, UserRange, Users, WindowType},
     verbs::{Access, AccessFlag},
 };
-
-/// A BIND_MW request.
-#[derive(Clone, Copy)]
-pub(crate) struct Bind {
-    /// Only its index counts, since user space does not track a type 2 window's key.
-    pub(crate) window: Key,
-    /// Only its variant counts.
-    pub(crate) new_key: Key,
-    pub(crate) region: Key,
-    pub(crate) iova: Iova,
-    pub(crate) length: u64,
-    pub(crate) access: Access,
-}
 
 /// Spins until the copies under a key that has just been withdrawn are over.
 ///
@@ -186,7 +173,7 @@ impl Memory {
         let refuse = |rule| Refusal::new(Action::Bind, bind.region, bind.iova, bind.length, rule);
         let region = self.table.get(section, bind.region);
         let region = region.ok_or_else(|| refuse(Rule::NoSuchKey))?;
-        let refuse = |rule| refuse(rule).against(&region.grant);
+        let refuse = |rule| refuse(rule).against(region.grant.granted());
         let rights = region.grant.access;
         let offset = region
             .grant

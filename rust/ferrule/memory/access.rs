@@ -1,0 +1,59 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What the transport asks of memory: plain data, which uses no kernel service.
+
+use crate::ids::{Iova, Key, PdId, QpNumber};
+use rdma::verbs::Access;
+
+/// The queue pair on whose behalf memory is used.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Accessor {
+    pub(crate) pd: PdId,
+    pub(crate) qp: QpNumber,
+    /// Only a kernel client's queue pair resolves a DMA key.
+    pub(crate) kernel: bool,
+}
+
+/// What an access does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Need {
+    LocalRead,
+    LocalWrite,
+    RemoteRead,
+    RemoteWrite,
+    RemoteAtomic,
+    FlushGlobal,
+    FlushPersistent,
+}
+
+/// Bytes, as a work request or a packet names them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Range {
+    pub(crate) key: Key,
+    pub(crate) iova: Iova,
+    pub(crate) len: u32,
+}
+
+/// A BIND_MW request.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Bind {
+    /// Only its index counts, since user space does not track a type 2 window's key.
+    pub(crate) window: Key,
+    /// Only its variant counts.
+    pub(crate) new_key: Key,
+    pub(crate) region: Key,
+    pub(crate) iova: Iova,
+    pub(crate) length: u64,
+    pub(crate) access: Access,
+}
+
+/// A REG_MR request, with what its `ib_mr` said when it was posted.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct FastReg {
+    /// The key from now on.
+    pub(crate) key: Key,
+    pub(crate) access: Access,
+    pub(crate) iova: Iova,
+    pub(crate) length: u64,
+    pub(crate) page_size: u32,
+}
