@@ -191,7 +191,9 @@ impl Requester {
         if cx.qp.kind == QpKind::Rc {
             let sending = matches!(state, QpState::Rts | QpState::Sqd) && !self.sink_parked;
             if sending && self.window.awaits_answer() && self.sender != Some(CpuId::current()) {
+                // That answer may be lost, and a pause may have taken the place of its timer.
                 self.deferred = true;
+                self.watch_for_answer(cx);
                 return Turn::Idle;
             }
             return self.turn(cx, state);
