@@ -3,12 +3,27 @@
 //! The transport's times, in nanoseconds.
 
 use kernel::prelude::*;
+use rdma::verbs::QpSettings;
 
 const MICROSECOND: u64 = 1000;
 const MILLISECOND: u64 = 1000 * MICROSECOND;
 
 /// How long a parked responder keeps packets before it gives up on them.
 pub(super) const PATIENCE: u64 = 500 * MILLISECOND;
+
+/// A parked responder also gives up when its packet has come again this often, so that the peer
+/// spends RNR retries and not its other ones.
+pub(super) const MAX_REPEATS: u8 = 3;
+
+/// How long a parked responder keeps packets, going by its own `settings` for its peer's.
+///
+/// A peer with endless RNR retries and hardly any others must get its RNR NAK before it times out.
+pub(super) fn patience(settings: &QpSettings) -> u64 {
+    match settings.rnr_retry == 7 && settings.retry_cnt <= MAX_REPEATS {
+        true => PATIENCE.min(ack_timeout(settings.timeout, 0) / 2),
+        false => PATIENCE,
+    }
+}
 
 /// How long a sender that has run out of memory or of socket space waits.
 pub(super) const CONGESTION: u64 = 200 * MICROSECOND;

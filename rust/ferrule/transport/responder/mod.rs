@@ -34,10 +34,6 @@ use rdma::{
     verbs::{Event, QpKind, QpSettings, QpState},
 };
 
-/// A parked responder gives up when its packet has come again this often, so that the peer runs
-/// out of patience with RNR NAKs and not out of retries.
-const MAX_REPEATS: u8 = 3;
-
 /// A failed queue pair looks for receives to flush after 1 ms, and at doubling intervals up to
 /// this.
 const LAST_LOOK: u64 = 8_000_000_000;
@@ -66,6 +62,8 @@ pub(super) struct Responder {
     history: History,
     /// Whether the requester has been told to go back, and has not yet.
     nak_sent: bool,
+    /// Whether packets have been placed that no answer has covered yet.
+    owes_ack: bool,
     established: bool,
     /// In the error state, how long until the next look for receives; zero before the first flush.
     next_look: u64,
@@ -83,6 +81,7 @@ impl Responder {
             stream: None,
             history: History::new(kind)?,
             nak_sent: false,
+            owes_ack: false,
             established: false,
             next_look: 0,
         })
@@ -114,7 +113,7 @@ impl Responder {
         self.executor = Executor::new();
         self.history.clear();
         (self.route, self.local, self.next_look) = (None, false, 0);
-        (self.nak_sent, self.established) = (false, false);
+        (self.nak_sent, self.owes_ack, self.established) = (false, false, false);
         if !cx.qp.shares_receives {
             cx.qp.receives.clear(cx.bh);
         }
@@ -189,7 +188,7 @@ impl Responder {
             Some(stall) if stall.psn == psn => {
                 cx.port().counters.inc(Counter::DuplicateRequests);
                 stall.repeats = stall.repeats.saturating_add(1);
-                if stall.repeats >= MAX_REPEATS {
+                if stall.repeats >= delay::MAX_REPEATS {
                     self.give_up(cx);
                 }
                 return Some(true);
@@ -220,10 +219,16 @@ impl Responder {
     /// Starts or goes on waiting for the page of packet `psn`, if that could be `kept`.
     #[cold]
     fn park(&mut self, cx: Cx<'_>, psn: Psn, kept: bool) {
+        // Each page gets a deadline of its own, so the requester must hear of each step, or a run
+        // of slow pages would use up its retries.
+        if core::mem::take(&mut self.owes_ack) {
+            self.ack(cx, self.executor.expected.sub(1));
+        }
+        let patience = delay::patience(&self.executor.settings);
         let stall = self.stall.take().filter(|stall| stall.psn == psn);
         let stall = self.stall.insert(stall.unwrap_or_else(|| Stall {
             psn,
-            deadline: now().saturating_add(delay::PATIENCE),
+            deadline: now().saturating_add(patience),
             repeats: 0,
             naks: 0,
         }));

@@ -95,6 +95,8 @@ impl Responder {
             Ok(packets) => {
                 self.executor.expected = psn.add(packets);
                 self.nak_sent = false;
+                self.owes_ack = !packet.header.ack_request
+                    && matches!(packet.header.op, Op::Send { .. } | Op::Write { .. });
             }
             Err(Halt::Parked) => return Err(Parked),
             Err(Halt::NotReady | Halt::Sender(_)) => {
