@@ -12,7 +12,10 @@ use crate::{
 use kernel::{
     prelude::*,
     static_lock_class,
-    sync::{atomic::Atomic, Arc},
+    sync::{
+        atomic::{Atomic, AtomicFlag},
+        Arc,
+    },
 };
 use rdma::{
     base::{
@@ -109,14 +112,18 @@ impl Qp {
             responder <- new_spinlock_bh!(responder),
             send_work <- Work::new(static_lock_class!()),
             recv_work <- Work::new(static_lock_class!()),
+            stream_work <- Work::new(static_lock_class!()),
+            streaming: AtomicFlag::new(false),
             poster <- new_spinlock_irq!(poster),
         });
         let qp = Arc::pin_init(qp, GFP_KERNEL_ACCOUNT)?;
         let send_job = Job::new(qp.clone(), Self::send_job, port.workers.anywhere.clone())?;
-        let recv_job = Job::new(qp.clone(), Self::recv_job, port.workers.here.clone())?;
+        let recv_job = Job::new(qp.clone(), Self::recv_job, port.workers.anywhere.clone())?;
+        let stream_job = Job::new(qp.clone(), Self::stream_job, port.workers.here.clone())?;
         place.fill(Entry::new(qp.clone(), GFP_KERNEL_ACCOUNT)?);
         qp.send_work.start(send_job);
         qp.recv_work.start(recv_job);
+        qp.stream_work.start(stream_job);
         Ok(qp)
     }
 }

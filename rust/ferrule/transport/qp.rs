@@ -13,15 +13,22 @@ use crate::{
 use core::net::IpAddr;
 use kernel::{
     prelude::*,
-    sync::{atomic::Atomic, Arc},
+    sync::{
+        atomic::{Atomic, AtomicFlag, Relaxed},
+        Arc,
+    },
 };
 use rdma::{
     base::{
         sync::{cond_resched, Bh, SpinLockBh, SpinLockIrq},
-        work::Work,
+        work::{now, Work},
     },
     verbs::{QpCapacity, QpHandle, QpKind, QpState, Upcall},
 };
+
+/// How long a READ response waits for the worker of its own CPU, in nanoseconds. A real-time task
+/// that polls there keeps that worker from running at all.
+const TAKE_OVER: u64 = 4_000_000;
 
 #[pin_data]
 pub(crate) struct Qp {
@@ -46,6 +53,11 @@ pub(crate) struct Qp {
     pub(super) send_work: Work<Self>,
     #[pin]
     pub(super) recv_work: Work<Self>,
+    /// Goes on with a long READ response on the CPU that began it, so that it stays in order.
+    #[pin]
+    pub(super) stream_work: Work<Self>,
+    /// Whether `stream_work` has had a turn, and wants another, since `recv_work` last looked.
+    pub(super) streaming: AtomicFlag,
     /// For kernel users, who may post with interrupts off.
     #[pin]
     pub(super) poster: SpinLockIrq<SendPoster>,
@@ -58,6 +70,7 @@ impl Qp {
         self.reset();
         self.send_work.stop();
         self.recv_work.stop();
+        self.stream_work.stop();
         self.port.memory.forget_qp(self.number());
         self.port.qps.remove(self.number().0);
     }
@@ -138,16 +151,39 @@ impl Qp {
         self.drive(claimed, cond_resched);
     }
 
-    pub(super) fn recv_job(self: &Arc<Self>) {
+    /// Gives the responder its turns, telling `after` how each ended. Says how the last did.
+    fn respond(self: &Arc<Self>, after: impl Fn(Turn)) -> Turn {
         for _ in 0..Budget::TURNS {
             let bh = Bh::disable();
-            if self.responder.lock(&bh).run(Cx { bh: &bh, qp: self }) == Turn::Idle {
-                return;
+            let turn = self.responder.lock(&bh).run(Cx { bh: &bh, qp: self });
+            after(turn);
+            if turn == Turn::Idle {
+                return turn;
             }
             drop(bh);
             cond_resched();
         }
-        self.recv_work.schedule();
+        Turn::More
+    }
+
+    /// Has the rest of a READ response sent from this CPU or, if that stays taken, from another.
+    pub(super) fn stream(&self) {
+        self.stream_work.schedule();
+        self.recv_work.schedule_at(now().saturating_add(TAKE_OVER));
+    }
+
+    pub(super) fn stream_job(self: &Arc<Self>) {
+        if self.respond(|turn| self.streaming.store(turn == Turn::More, Relaxed)) == Turn::More {
+            self.stream_work.schedule();
+        }
+    }
+
+    pub(super) fn recv_job(self: &Arc<Self>) {
+        if self.streaming.xchg(false, Relaxed) {
+            self.recv_work.schedule_at(now().saturating_add(TAKE_OVER));
+        } else if self.respond(|_| ()) == Turn::More {
+            self.recv_work.schedule();
+        }
     }
 }
 

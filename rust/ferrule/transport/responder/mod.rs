@@ -165,7 +165,7 @@ impl Responder {
             let kept = self.backlog.push(cx, Kept::copy(packet));
             self.park(cx, packet.header.psn, kept);
         } else if self.stream.is_some() && self.run(cx) == Turn::More {
-            cx.qp.recv_work.schedule();
+            cx.qp.stream();
         }
         true
     }
@@ -267,8 +267,9 @@ impl Responder {
                 return Turn::Idle;
             }
             if let Some(stall) = self.stall.as_ref().filter(|_| self.gate.is_waiting()) {
-                if now() >= stall.deadline {
-                    self.give_up(cx);
+                match now() >= stall.deadline {
+                    true => self.give_up(cx),
+                    false => cx.qp.recv_work.schedule_at(stall.deadline),
                 }
                 return Turn::Idle;
             }
