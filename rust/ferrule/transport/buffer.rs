@@ -155,7 +155,7 @@ impl Buffer<'_> {
         done: &mut u32,
     ) -> Result<(), Stop> {
         self.walk(cx, gate, (offset, bytes.len() as u32), done, |span| {
-            bytes = bytes.get(span.write(bytes)..).unwrap_or_default();
+            bytes = bytes.get(span.write_in_order(bytes)..).unwrap_or_default();
         })
     }
 }
@@ -274,7 +274,11 @@ fn copy_held(source: &Hold<'_>, target: &Hold<'_>) -> Result<u32, End> {
     let mut from = run(source, 0).map_err(End::Source)?;
     let mut into = run(target, 0).map_err(End::Target)?;
     loop {
-        let count = into.copy_from(&from);
+        let ends = into.len().min(from.len()) >= (target.len() - copied) as usize;
+        let count = match ends {
+            true => into.copy_in_order(&from),
+            false => into.copy_from(&from),
+        };
         copied += count as u32;
         if copied >= target.len() {
             return Ok(copied);

@@ -2,6 +2,7 @@
 
 //! Memory that someone else may be changing.
 
+use super::sync::smp_wmb;
 use core::{marker::PhantomData, ptr};
 use kernel::sync::atomic::{Atomic, Full, Release};
 
@@ -121,6 +122,56 @@ impl<'a> Span<'a> {
             unsafe { ptr::copy(from.ptr, self.ptr, len) };
         }
         len
+    }
+
+    /// As [`Span::write`], in the order of [`Span::copy_in_order`].
+    #[inline]
+    pub fn write_in_order(&self, from: &[u8]) -> usize {
+        // SAFETY: The slice outlives the span, which is only read.
+        let from = unsafe { Span::new(from.as_ptr().cast_mut(), from.len()) };
+        self.copy_in_order(&from.read_only())
+    }
+
+    /// As [`Span::copy_from`], in an order that a reader who polls the end can rely on.
+    ///
+    /// The tail is the widest aligned word, of up to 8 bytes, that ends the copy. It is stored once
+    /// and in one piece, after all earlier writes and before all later ones. `memcpy` promises none
+    /// of that, and does copy backwards on some CPUs.
+    #[inline]
+    pub fn copy_in_order(&self, from: &Span<'_>) -> usize {
+        let len = self.room().min(from.len);
+        let Some(widest) = len.min(8).checked_ilog2() else {
+            return 0;
+        };
+        let tail = 1 << widest.min(self.ptr.addr().wrapping_add(len).trailing_zeros());
+        // SAFETY: Both have `len` bytes, of which the last `tail` are aligned in `self`.
+        unsafe {
+            match tail {
+                8 => self.copy_with_tail::<u64>(from, len),
+                4 => self.copy_with_tail::<u32>(from, len),
+                2 => self.copy_with_tail::<u16>(from, len),
+                _ => self.copy_with_tail::<u8>(from, len),
+            }
+        }
+        len
+    }
+
+    /// # Safety
+    ///
+    /// `T` is an integer. `self` has room for `len` bytes, which end with an aligned `T`, and
+    /// `from` has that many.
+    #[inline(always)]
+    unsafe fn copy_with_tail<T>(&self, from: &Span<'_>, len: usize) {
+        let body = len - size_of::<T>();
+        // SAFETY: The word lies within `from`. It is read first, as the body may overwrite it.
+        let tail = unsafe { from.ptr.add(body).cast::<T>().read_unaligned() };
+        if body != 0 {
+            self.take(body).copy_from(from);
+        }
+        smp_wmb();
+        // SAFETY: The word lies within `self` and is aligned. The write is a `WRITE_ONCE`.
+        unsafe { self.ptr.add(body).cast::<T>().write_volatile(tail) };
+        smp_wmb();
     }
 
     /// The first eight bytes as one word, if there are that many and they are aligned.
