@@ -4,6 +4,7 @@
 
 mod debugfs;
 mod link;
+mod memory_verbs;
 mod quota;
 mod verbs;
 

@@ -46,6 +46,8 @@ pub(super) struct Quotas {
     pub(super) qps: Quota,
     pub(super) srqs: Quota,
     pub(super) ahs: Quota,
+    pub(super) mrs: Quota,
+    pub(super) mws: Quota,
 }
 
 impl Quotas {
@@ -56,6 +58,8 @@ impl Quotas {
             qps: Quota::new(MAX_QP)?,
             srqs: Quota::new(MAX_SRQ)?,
             ahs: Quota::new(MAX_AH)?,
+            mrs: Quota::new(MAX_MR)?,
+            mws: Quota::new(MAX_MW)?,
         })
     }
 }

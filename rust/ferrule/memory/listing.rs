@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The debugfs listing of live keys.
+//! What is shown of live keys: the debugfs listing, and the counters of `rdma stat show mr`.
 
 use super::{
-    region::{Backing, Kind, Region},
+    region::{Backing, Footprint, Kind, Region},
     Memory,
 };
 use crate::ids::Key;
@@ -11,17 +11,8 @@ use core::fmt;
 use kernel::page::PAGE_SIZE;
 use rdma::{
     base::sync::{cond_resched, Bh},
-    mem::Section,
+    mem::{OdpCounters, Section},
 };
-
-/// The memory behind a key.
-#[derive(Default)]
-pub(super) struct Footprint {
-    /// In pages of the CPU.
-    pub(super) resident: usize,
-    pub(super) page_size: usize,
-    pub(super) segments: u32,
-}
 
 fn show(region: &Region, section: &Section<'_>, f: &mut fmt::Formatter<'_>) -> fmt::Result {
     let (grant, footprint) = match &region.backing {
@@ -55,7 +46,7 @@ fn show(region: &Region, section: &Section<'_>, f: &mut fmt::Formatter<'_>) -> f
         Kind::Dma => "dma",
         Kind::Window => "window",
     };
-    let pool_ats = match &region.handle.pool {
+    let pool_ats = match &region.reservation.pool {
         Some((pool, _)) if pool.ats => '1',
         Some(_) => '0',
         None => '-',
@@ -65,7 +56,7 @@ fn show(region: &Region, section: &Section<'_>, f: &mut fmt::Formatter<'_>) -> f
         "key={:#010x} kind={kind} pd={} iova={:#x} length={} access={:#x} ats={} \
          pool_ats={pool_ats} resident={} page_size={} segments={}",
         grant.key.0,
-        grant.pd.0,
+        region.pd_number,
         grant.iova,
         grant.length,
         grant.access.bits(),
@@ -77,6 +68,14 @@ fn show(region: &Region, section: &Section<'_>, f: &mut fmt::Formatter<'_>) -> f
 }
 
 impl Memory {
+    /// The counters of a region, if it is on demand.
+    pub(crate) fn odp_counters(&self, key: Key) -> Option<OdpCounters> {
+        self.inspect(key, |region| match &region.backing {
+            Backing::Odp(odp) => Some(odp.counters()),
+            _ => None,
+        })?
+    }
+
     /// Writes one line for each live key. Sleeps between lines, but `f` must not.
     pub(crate) fn show_keys(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         (1..self.cache.index_limit()).try_for_each(|index| {

@@ -1,62 +1,45 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The life of a region: registration, re-registration and release. All of it sleeps.
+//! The life of a region: registration and release. All of it sleeps.
 
 use super::{
-    cache::{pool_for, Handle},
-    dmabuf::DmabufRegion,
-    fast_reg::FastRegion,
-    key::{fits, Grant},
-    odp::OdpRegion,
-    region::{Backing, BoundWindows, Kind, Region},
+    keys::{fits, Grant},
+    paging::Attached,
+    region::{Backing, BoundWindows, DmabufRegion, FastRegion, Kind, OdpRegion, Region},
     Memory,
 };
 use crate::{
     counters::Counter,
-    device::Adapter,
     ids::{Key, PdId},
 };
-use core::mem::swap;
 use kernel::{
     prelude::*,
     sync::{
-        atomic::{Atomic, AtomicFlag, Relaxed},
+        atomic::{AtomicFlag, Relaxed},
         Arc,
     },
 };
 use rdma::{
     base::sync::Bh,
-    mem::{unsupported, Pinned, Section, Table, Umem, UserRange},
+    mem::{unsupported, KeyPools, Pinned, Section, Table, Umem, UserRange},
     verbs::{Access, AccessFlag, Device},
 };
 
-/// How many more objects of one kind there may be.
-pub(super) struct Quota(Atomic<i32>);
-
-impl Quota {
-    pub(super) fn new(limit: u32) -> Self {
-        Self(Atomic::new(limit as i32))
-    }
-
-    /// Runs `create` if there is room, and counts what it creates until [`Quota::refund`].
-    pub(super) fn spend<T>(&self, create: impl FnOnce() -> Result<T>) -> Result<T> {
-        let room = self.0.fetch_sub(1, Relaxed) > 0;
-        let result = if room { create() } else { Err(ENOMEM) };
-        result.inspect_err(|_| self.refund())
-    }
-
-    pub(super) fn refund(&self) {
-        self.0.add(1, Relaxed);
-    }
+/// The two numbers of a protection domain.
+#[derive(Clone, Copy)]
+pub(crate) struct DomainIds {
+    /// The one that accesses are checked against, which is never used again.
+    pub(crate) id: PdId,
+    /// The one that `rdma resource` shows.
+    pub(crate) number: u32,
 }
 
-/// A region to be.
+/// What a registration asks for.
 #[derive(Clone, Copy)]
-pub(super) struct Plan<'a> {
-    pub(super) device: &'a Device<Adapter>,
-    pub(super) pd: PdId,
-    pub(super) access: Access,
-    pub(super) range: UserRange,
+pub(crate) struct NewRegion {
+    pub(crate) pd: DomainIds,
+    pub(crate) access: Access,
+    pub(crate) range: UserRange,
 }
 
 impl Memory {
@@ -64,27 +47,35 @@ impl Memory {
     /// it work.
     fn register(
         &self,
-        plan: Plan<'_>,
+        device: &Device<impl KeyPools>,
+        new: NewRegion,
         kind: Kind,
         blocks: usize,
         back: impl FnOnce(&Grant, bool, Table) -> Result<Backing>,
     ) -> Result<Grant> {
         let region = KBox::new_uninit(GFP_KERNEL_ACCOUNT)?;
-        let ats = self.shared.ats.wants_ats(kind, plan.access);
-        let (handle, table) = self.cache.take(plan.device, blocks, plan.access, ats)?;
-        let UserRange { iova, length, .. } = plan.range;
-        let grant = Grant::new(handle.key, plan.pd, plan.access, iova, length);
+        let ats = self.shared.ats.wants_ats(kind, new.access);
+        let (reservation, table) = self
+            .cache
+            .take(device, &self.table, blocks, new.access, ats)?;
+        let UserRange { iova, length, .. } = new.range;
+        let grant = Grant::new(reservation.key, new.pd.id, new.access, iova, length);
         match back(&grant, ats, table) {
-            Ok(backing) => self.table.insert(region.write(Region {
-                grant,
-                backing,
-                ats,
-                windows: BoundWindows::new(),
-                origin: plan.range,
-                handle,
-            })),
+            Ok(backing) => self.table.insert(
+                grant.key,
+                region.write(Region {
+                    pd_number: new.pd.number,
+                    grant,
+                    backing,
+                    ats,
+                    windows: BoundWindows::new(),
+                    origin: new.range,
+                    reservation,
+                }),
+            ),
             Err(error) => {
-                self.cache.give_back(plan.device, handle, Table::new());
+                self.cache
+                    .give_back(device, &self.table, reservation, Table::new());
                 return Err(error);
             }
         }
@@ -106,34 +97,33 @@ impl Memory {
         Err(unsupported())
     }
 
-    pub(super) fn register_user(&self, plan: Plan<'_>) -> Result<Grant> {
+    pub(crate) fn register_user(
+        &self,
+        device: &Device<impl KeyPools>,
+        new: NewRegion,
+    ) -> Result<Grant> {
         let UserRange {
             start,
             length,
             iova,
-        } = plan.range;
+        } = new.range;
         if length == 0 || start.checked_add(length).is_none() || !fits(iova, length) {
             return Err(EINVAL);
         }
-        if plan.access.contains(AccessFlag::OnDemand) {
+        if new.access.contains(AccessFlag::OnDemand) {
             let kind = if length == u64::MAX {
                 Kind::Implicit
             } else {
                 Kind::Odp
             };
-            return self.register(plan, kind, 0, |grant, _, _| {
-                OdpRegion::new(self, grant, start as usize).map(Backing::Odp)
+            return self.register(device, new, kind, 0, |grant, _, _| {
+                let pager = self.shared.pagers.of_current_process()?;
+                OdpRegion::new(grant, start as usize, pager, &self.counters).map(Backing::Odp)
             });
         }
         self.require_direct_dma()?;
-        let umem = Umem::pin(
-            plan.device,
-            start as usize,
-            length as usize,
-            iova,
-            plan.access,
-        )?;
-        self.register(plan, Kind::Pinned, umem.blocks(), |_, _, table| {
+        let umem = Umem::pin(device, start as usize, length as usize, iova, new.access)?;
+        self.register(device, new, Kind::Pinned, umem.blocks(), |_, _, table| {
             let pinned = Pinned::new(umem, table)?;
             self.counters
                 .add(Counter::DmaSegments, pinned.umem().segments().into());
@@ -141,29 +131,47 @@ impl Memory {
         })
     }
 
-    pub(super) fn register_dmabuf(&self, plan: Plan<'_>, fd: i32) -> Result<Grant> {
-        if plan.range.length == 0 || !fits(plan.range.iova, plan.range.length) {
+    pub(crate) fn register_dmabuf(
+        &self,
+        device: &Device<impl KeyPools>,
+        new: NewRegion,
+        fd: i32,
+    ) -> Result<Grant> {
+        if new.range.length == 0 || !fits(new.range.iova, new.range.length) {
             return Err(EINVAL);
         }
         self.require_direct_dma()?;
-        self.register(plan, Kind::Dmabuf, 0, |grant, ats, _| {
-            DmabufRegion::new(self, grant, ats, fd, plan.range.start).map(Backing::Dmabuf)
+        self.register(device, new, Kind::Dmabuf, 0, |grant, ats, _| {
+            let start = new.range.start;
+            let bytes = start..start.checked_add(grant.length).ok_or(EINVAL)?;
+            let attached = Attached {
+                ats: ats.then(|| self.translations.clone()),
+                tag: grant.key.index(),
+                counters: self.counters.clone(),
+            };
+            let pager = self.shared.pagers.of_current_process()?;
+            DmabufRegion::new(self.shared.dma(), fd, bytes, attached, pager).map(Backing::Dmabuf)
         })
     }
 
-    pub(super) fn register_dma(&self, plan: Plan<'_>) -> Result<Grant> {
-        self.register(plan, Kind::Dma, 0, |_, _, _| Ok(Backing::Dma))
+    pub(crate) fn register_dma(
+        &self,
+        device: &Device<impl KeyPools>,
+        new: NewRegion,
+    ) -> Result<Grant> {
+        self.register(device, new, Kind::Dma, 0, |_, _, _| Ok(Backing::Dma))
     }
 
-    pub(super) fn allocate_fast(
+    pub(crate) fn allocate_fast(
         &self,
-        plan: Plan<'_>,
+        device: &Device<impl KeyPools>,
+        new: NewRegion,
         entries: u32,
         gaps: bool,
     ) -> Result<(Grant, Option<Arc<FastRegion>>)> {
         let mut shared = None;
         let words = FastRegion::words(entries, gaps)?;
-        let grant = self.register(plan, Kind::Fast, words, |grant, _, table| {
+        let grant = self.register(device, new, Kind::Fast, words, |grant, _, table| {
             let fast = FastRegion::new(grant, table, entries, gaps)?;
             Ok(Backing::Fast(shared.insert(fast).clone()))
         })?;
@@ -178,21 +186,21 @@ impl Memory {
     }
 
     /// Takes a region that is closed to windows out of the table, and frees all it has.
-    fn release(&self, device: &Device<Adapter>, key: Key) {
+    pub(super) fn release(&self, device: &Device<impl KeyPools>, key: Key) {
         let Some(region) = self.table.remove(key) else {
             return;
         };
         self.flush_translations(&region);
         let Region {
             backing,
-            mut handle,
+            mut reservation,
             ..
         } = KBox::into_inner(region);
         let table = match backing {
             Backing::Pinned(pinned) => pinned.release(),
             Backing::Fast(fast) => {
                 // The client chose the variants, and may have used them all.
-                handle.key = Key::from_parts(key.index(), u8::MAX);
+                reservation.key = Key::from_parts(key.index(), u8::MAX);
                 fast.release()
             }
             // It must be gone before its key is anyone else's.
@@ -201,91 +209,14 @@ impl Memory {
                 Table::new()
             }
         };
-        self.cache.give_back(device, handle, table);
+        self.cache
+            .give_back(device, &self.table, reservation, table);
     }
 
-    pub(super) fn deregister(&self, device: &Device<Adapter>, key: Key) -> Result {
+    pub(crate) fn deregister(&self, device: &Device<impl KeyPools>, key: Key) -> Result {
         self.inspect(key, |region| region.windows.close())
             .ok_or(EINVAL)??;
         self.release(device, key);
         Ok(())
-    }
-
-    /// Gives a region whichever of a range, a domain and rights are new, or leaves it as it was.
-    pub(super) fn reregister(
-        &self,
-        device: &Device<Adapter>,
-        key: Key,
-        range: Option<UserRange>,
-        pd: Option<PdId>,
-        access: Option<Access>,
-    ) -> Result<Grant> {
-        let (plan, pool, same_memory) = self
-            .inspect(key, |region| {
-                let plan = Plan {
-                    device,
-                    pd: pd.unwrap_or(region.grant.pd),
-                    access: access.unwrap_or(region.grant.access),
-                    range: range.unwrap_or(region.origin),
-                };
-                let same_memory = range.is_none() && serves(&region.backing, plan.access)?;
-                region.windows.close()?;
-                let pool = region.handle.pool.as_ref().map(|(pool, _)| *pool);
-                Ok::<_, Error>((plan, pool, same_memory))
-            })
-            .ok_or(EINVAL)??;
-
-        let result = if same_memory {
-            self.amend(plan, key, pool)
-        } else {
-            self.register_user(plan)
-                .inspect(|_| self.release(device, key))
-        };
-        if same_memory || result.is_err() {
-            self.inspect(key, |region| region.windows.reopen());
-        }
-        result
-    }
-
-    /// Changes domain and rights under the same key, which moves to the pool for its new rights.
-    fn amend(&self, plan: Plan<'_>, key: Key, pool: Option<rdma::mem::PoolKey>) -> Result<Grant> {
-        // The key trades places with a handle of the new pool, whose table is of the same size.
-        let mut partner: Option<(Handle, Table)> = pool
-            .filter(|pool| Some(*pool) != pool_for(pool.blocks, plan.access, pool.ats))
-            .map(|pool| {
-                self.cache
-                    .take(plan.device, pool.blocks, plan.access, pool.ats)
-            })
-            .transpose()?;
-        let grant = Grant::new(
-            key,
-            plan.pd,
-            plan.access,
-            plan.range.iova,
-            plan.range.length,
-        );
-        if let Some(mut region) = self.table.remove(key) {
-            region.grant = grant;
-            if let Some((handle, _)) = &mut partner {
-                swap(&mut region.handle.pool, &mut handle.pool);
-            }
-            self.table.insert(region);
-        }
-        if let Some((handle, table)) = partner {
-            self.cache.give_back(plan.device, handle, table);
-        }
-        Ok(grant)
-    }
-}
-
-/// Whether the memory behind a region can stay as it is under the flags `access`.
-fn serves(backing: &Backing, access: Access) -> Result<bool> {
-    let on_demand = access.contains(AccessFlag::OnDemand);
-    let writes = access.contains(AccessFlag::LocalWrite);
-    match backing {
-        Backing::Pinned(pinned) => Ok(!on_demand && (!writes || pinned.umem().is_writable())),
-        Backing::Odp(odp) => Ok(on_demand && (!writes || odp.is_writable())),
-        // New flags could change the ATS bit, and the descriptor to import it again is gone.
-        _ => Err(unsupported()),
     }
 }

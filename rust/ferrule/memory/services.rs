@@ -2,7 +2,7 @@
 
 //! What all links share: the DMA device, the ATS capability and the workers for faults.
 
-use super::{ats::Policy, pager::Pagers};
+use super::{paging::Pagers, region::AtsPolicy};
 use crate::params;
 use kernel::{prelude::*, sync::Arc};
 use rdma::{
@@ -14,7 +14,7 @@ use rdma::{
 pub(crate) struct Shared {
     dma: DmaDevice,
     pub(super) max_segment: u32,
-    pub(super) ats: Policy,
+    pub(super) ats: AtsPolicy,
     pub(super) pagers: Arc<Pagers>,
 }
 
@@ -47,7 +47,7 @@ fn ats_capability() -> Result<bool> {
 
 impl Services {
     pub(crate) fn new() -> Result<Self> {
-        let ats = Policy {
+        let ats = AtsPolicy {
             capable: ats_capability()?,
             kernel_keys: params::ATS_KERNEL_KEYS.get() != 0,
         };

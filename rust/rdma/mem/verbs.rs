@@ -87,6 +87,14 @@ pub struct OdpCounters {
     pub prefetch: u64,
 }
 
+impl<T: MemoryVerbs> Pd<T> {
+    /// The number that `rdma resource` shows. The core assigns it once the domain is created.
+    pub fn number(&self) -> u32 {
+        // SAFETY: The domain is live, and the core writes the field before anyone can use it.
+        unsafe { (*self.as_raw()).res.id }
+    }
+}
+
 /// A driver's memory verbs. All but [`MemoryVerbs::map_scatter`] may sleep.
 #[vtable]
 pub trait MemoryVerbs: KeyPools {

@@ -2,11 +2,13 @@
 
 //! `ibv_advise_mr`.
 
-use super::{prefetch, Odp};
-use crate::{
-    ids::{Key, PdId},
-    memory::{fault::Job, pager::Pager, refusal::Rule, region::Backing, Memory},
+use super::{
+    paging::{prefetch, JobKind, Odp, Pager},
+    refusal::Rule,
+    region::Backing,
+    Memory,
 };
+use crate::ids::{Key, PdId};
 use core::ops::Range;
 use kernel::{
     prelude::*,
@@ -42,7 +44,7 @@ impl Target {
     }
 
     fn queue(self, advice: Advice) -> Result {
-        self.pager.advise(Job::Prefetch {
+        self.pager.advise(JobKind::Prefetch {
             mirror: self.mirror,
             advice,
             next: Atomic::new(self.addresses.start),
@@ -68,7 +70,7 @@ impl Memory {
             if advice == Advice::PrefetchWrite && !writable {
                 return Err(EPERM);
             }
-            let (mirror, start) = (odp.subscription.mirror(), odp.start + offset as usize);
+            let (mirror, start) = (odp.mirror(), odp.start + offset as usize);
             let addresses = start..start + sge.length as usize;
             if addresses.end > mirror.range().end {
                 return Err(EFAULT);
@@ -83,13 +85,7 @@ impl Memory {
     }
 
     /// Prefetches now if `wait`, or else in the background. One bad range stops them all.
-    pub(in crate::memory) fn advise(
-        &self,
-        pd: PdId,
-        advice: Advice,
-        wait: bool,
-        ranges: &[Sge],
-    ) -> Result {
+    pub(crate) fn advise(&self, pd: PdId, advice: Advice, wait: bool, ranges: &[Sge]) -> Result {
         ranges
             .iter()
             .try_for_each(|sge| self.target(pd, advice, sge).map(drop))?;

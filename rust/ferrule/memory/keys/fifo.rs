@@ -6,7 +6,7 @@ use kernel::prelude::*;
 
 /// An element's neighbours in the one queue it is in. Index 0 is never a member, and means none.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Links {
+pub(crate) struct Links {
     previous: u32,
     next: u32,
 }
@@ -25,24 +25,24 @@ fn links<T: AsMut<Links>>(array: &mut [T], index: u32) -> Option<&mut Links> {
 }
 
 #[derive(Default)]
-pub(super) struct Fifo {
+pub(crate) struct Fifo {
     first: u32,
     last: u32,
     len: usize,
 }
 
 impl Fifo {
-    pub(super) fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.len
     }
 
     /// The member that has waited longest, or 0.
-    pub(super) fn first(&self) -> u32 {
+    pub(crate) fn first(&self) -> u32 {
         self.first
     }
 
     /// Appends `index`, which is in no queue.
-    pub(super) fn push<T: AsMut<Links>>(&mut self, array: &mut [T], index: u32) {
+    pub(crate) fn push<T: AsMut<Links>>(&mut self, array: &mut [T], index: u32) {
         let Some(new) = links(array, index) else {
             return;
         };
@@ -56,7 +56,7 @@ impl Fifo {
     }
 
     /// Takes out `index`, which is in this queue.
-    pub(super) fn remove<T: AsMut<Links>>(&mut self, array: &mut [T], index: u32) {
+    pub(crate) fn remove<T: AsMut<Links>>(&mut self, array: &mut [T], index: u32) {
         let Some(Links { previous, next }) = links(array, index).map(core::mem::take) else {
             return;
         };
@@ -66,13 +66,13 @@ impl Fifo {
     }
 
     /// Takes out the member that has waited longest.
-    pub(super) fn pop<T: AsMut<Links>>(&mut self, array: &mut [T]) -> Option<u32> {
+    pub(crate) fn pop<T: AsMut<Links>>(&mut self, array: &mut [T]) -> Option<u32> {
         let first = Some(self.first).filter(|first| *first != 0)?;
         self.remove(array, first);
         Some(first)
     }
 
-    pub(super) fn for_each<T: AsMut<Links>>(&self, array: &mut [T], mut visit: impl FnMut(u32)) {
+    pub(crate) fn for_each<T: AsMut<Links>>(&self, array: &mut [T], mut visit: impl FnMut(u32)) {
         let mut index = self.first;
         while let Some(links) = links(array, index) {
             visit(core::mem::replace(&mut index, links.next));

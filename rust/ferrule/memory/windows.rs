@@ -1,169 +1,71 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Memory windows: keys that give a peer part of a region, and that a send queue binds (IBA
-//! 10.6.7).
+//! The life of a memory window: allocation, binding, invalidation and release (IBA 10.6.7).
 
 use super::{
-    cache::Handle,
-    key::{outruns_owner, Grant},
+    access::{Accessor, Bind},
+    keys::{lacks_local_write, Grant, Reservation},
     refusal::{Action, Refusal, Rule},
-    region::{Backing, BoundWindows, Region},
-    Accessor, Admitted, Bind, Memory, Need, Range,
+    region::{Backing, BoundWindows, Region, Target, Window},
+    register::DomainIds,
+    Memory,
 };
-use crate::ids::{Key, PdId, QpNumber};
-use kernel::{
-    prelude::*,
-    processor::cpu_relax,
-    sync::{atomic::Relaxed, SpinLockGuard},
-};
+use crate::ids::{Key, QpNumber};
+use kernel::{prelude::*, sync::atomic::Relaxed};
 use rdma::{
-    base::{
-        sync::{new_spinlock_bh, Bh, SpinLockBh},
-        work::now,
-    },
-    mem::{Section, UserRange, Users, WindowType},
+    base::sync::Bh,
+    mem::{Section, UserRange, WindowType},
     verbs::{Access, AccessFlag},
 };
 
-/// Spins until the copies under a key that has just been withdrawn are over.
-///
-/// They take microseconds. The limit only turns a broken locking rule into an error.
-pub(super) fn drain(users: &Users) -> Result<(), Rule> {
-    const LIMIT_NS: u64 = 5_000_000_000;
-    let mut deadline = None;
-    while !users.is_idle() {
-        if now() > *deadline.get_or_insert_with(|| now() + LIMIT_NS) {
-            return Err(Rule::Busy);
-        }
-        cpu_relax();
-    }
-    Ok(())
-}
-
-/// Where a bound window points. The region counts it among its [`BoundWindows`].
-#[derive(Clone, Copy)]
-struct Target {
-    region: Key,
-    offset: u64,
-    /// The only queue pair that a type 2 window serves.
-    qp: Option<QpNumber>,
-}
-
-struct State {
-    grant: Grant,
-    target: Option<Target>,
-    /// How many CPUs wait for copies under an old binding. New copies could keep them waiting.
-    draining: u32,
-}
-
-#[pin_data]
-pub(super) struct Window {
-    kind: WindowType,
-    #[pin]
-    state: SpinLockBh<State>,
-    users: Users,
-}
-
-impl Window {
-    pub(super) fn grant(&self) -> Grant {
-        self.state.with(|state| state.grant)
-    }
-
-    /// Unlocks `state`, and waits for the copies under the binding that has just ended.
-    fn drain(&self, bh: &Bh, mut state: SpinLockGuard<'_, State>) -> Result<(), Rule> {
-        state.draining += 1;
-        drop(state);
-        let result = drain(&self.users);
-        self.state.lock(bh).draining -= 1;
-        result
-    }
-}
-
-impl State {
-    fn unbind(&mut self) -> Option<Target> {
-        self.grant.length = 0;
-        self.target.take()
-    }
-}
-
 impl Memory {
-    pub(super) fn allocate_window(&self, pd: PdId, kind: WindowType) -> Result<Key> {
+    pub(crate) fn allocate_window(&self, pd: DomainIds, kind: WindowType) -> Result<Key> {
         let key = self.cache.take_window(&self.table)?;
-        let grant = Grant::new(key, pd, Access::empty(), 0, 0);
-        let window = pin_init!(Window {
-            kind,
-            state <- new_spinlock_bh!(State { grant, target: None, draining: 0 }),
-            users: Users::default(),
-        });
-        let region = KBox::pin_init(window, GFP_KERNEL_ACCOUNT).and_then(|window| {
+        let grant = Grant::new(key, pd.id, Access::empty(), 0, 0);
+        let region = Window::new(kind, grant).and_then(|window| {
             let region = Region {
                 grant,
                 backing: Backing::Window(window),
+                pd_number: pd.number,
                 ats: false,
                 windows: BoundWindows::new(),
                 origin: UserRange::default(),
-                handle: Handle { key, pool: None },
+                reservation: Reservation { key, pool: None },
             };
             Ok(KBox::new(region, GFP_KERNEL_ACCOUNT)?)
         });
-        self.table
-            .insert(region.inspect_err(|_| self.cache.give_back_window(key))?);
+        self.table.insert(
+            key,
+            region.inspect_err(|_| self.cache.give_back_window(key))?,
+        );
         Ok(key)
     }
 
-    pub(super) fn deallocate_window(&self, key: Key) {
+    pub(crate) fn deallocate_window(&self, key: Key) {
         let region = self.table.remove(key);
         let Some(Backing::Window(window)) = region.as_ref().map(|region| &region.backing) else {
             return;
         };
         let bh = Bh::disable();
         let target = window.state.lock(&bh).unbind();
-        self.let_go(&Section::enter(&bh), target);
+        self.detach(&Section::enter(&bh), target);
         drop(bh);
         self.cache.give_back_window(window.grant().key);
     }
 
     /// Undoes the counts of a binding that has ended.
-    fn let_go(&self, section: &Section<'_>, target: Option<Target>) {
+    fn detach(&self, section: &Section<'_>, target: Option<Target>) {
         let Some(target) = target else { return };
         if let Some(region) = self.table.get(section, target.region) {
             region.windows.remove();
         }
         if target.qp.is_some() {
-            self.tied_windows.fetch_sub(1, Relaxed);
+            self.bound_type2.fetch_sub(1, Relaxed);
         }
-    }
-
-    pub(super) fn admit_window<'s>(
-        &'s self,
-        bh: &Bh,
-        section: &'s Section<'_>,
-        window: &'s Window,
-        accessor: &Accessor,
-        range: Range,
-        need: Need,
-    ) -> Result<Admitted<'s>, Refusal> {
-        let refuse = |rule| Refusal::access(range, need, rule);
-        if need.is_local() {
-            return Err(refuse(Rule::RemoteOnly));
-        }
-        let state = window.state.lock(bh);
-        let target = state.target.filter(|_| state.draining == 0);
-        let target = target.ok_or_else(|| refuse(Rule::NotValid))?;
-        let offset = state.grant.admit(accessor.pd, range, need)?;
-        if target.qp.is_some_and(|qp| qp != accessor.qp) {
-            return Err(refuse(Rule::OtherQueuePair));
-        }
-        let region = self.table.get(section, target.region);
-        Ok(Admitted {
-            region: region.ok_or_else(|| refuse(Rule::NotValid))?,
-            offset: target.offset + offset,
-            user: Some(window.users.enter()),
-        })
     }
 
     /// Checks the region's side of a binding, and counts the window there.
-    fn aim(
+    fn attach(
         &self,
         section: &Section<'_>,
         accessor: &Accessor,
@@ -186,14 +88,14 @@ impl Memory {
         {
             return Err(refuse(Rule::NotBindable));
         }
-        if outruns_owner(bind.access, rights) {
+        if lacks_local_write(bind.access, rights) {
             return Err(refuse(Rule::WriteWithoutLocalWrite));
         }
         if !region.windows.add() {
             return Err(refuse(Rule::Busy));
         }
         let qp = (kind == WindowType::Two).then_some(accessor.qp);
-        self.tied_windows.add(i32::from(qp.is_some()), Relaxed);
+        self.bound_type2.add(i32::from(qp.is_some()), Relaxed);
         Ok(Target {
             region: bind.region,
             offset,
@@ -223,11 +125,12 @@ impl Memory {
             _ => {}
         }
         // Binding a type 1 window to nothing is how it is unbound.
-        let target = (bind.length != 0).then(|| self.aim(&section, accessor, window.kind, &bind));
+        let target =
+            (bind.length != 0).then(|| self.attach(&section, accessor, window.kind, &bind));
         let old = core::mem::replace(&mut state.target, target.transpose()?);
         let key = Key::from_parts(bind.window.index(), bind.new_key.variant());
         state.grant = Grant::new(key, accessor.pd, bind.access, bind.iova.0, bind.length);
-        self.let_go(&section, old);
+        self.detach(&section, old);
         old.map_or(Ok(()), |_| window.drain(bh, state))
             .map_err(refuse)
     }
@@ -256,13 +159,13 @@ impl Memory {
         {
             return Err(Rule::OtherQueuePair);
         }
-        self.let_go(section, state.unbind());
+        self.detach(section, state.unbind());
         window.drain(bh, state)
     }
 
     /// Unbinds the type 2 windows of a destroyed queue pair, whose number will be reused. Sleeps.
     pub(crate) fn forget_qp(&self, qp: QpNumber) {
-        if self.tied_windows.load(Relaxed) == 0 {
+        if self.bound_type2.load(Relaxed) == 0 {
             return;
         }
         self.cache.for_each_window(|index| {
@@ -272,7 +175,7 @@ impl Memory {
             if let Some(Backing::Window(window)) = entry.map(|entry| &entry.backing) {
                 let mut state = window.state.lock(&bh);
                 if state.target.is_some_and(|target| target.qp == Some(qp)) {
-                    self.let_go(&section, state.unbind());
+                    self.detach(&section, state.unbind());
                 }
             }
         });

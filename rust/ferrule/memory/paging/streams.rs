@@ -16,19 +16,19 @@ use rdma::mem::LEAF_SIZE;
 /// How many runs of faults a process can have at once and still be recognised.
 const STREAMS: usize = 8;
 
-/// A fault of the memory scheme: `size` bytes are needed, and spans on either side are welcome.
+/// A page fault: `size` bytes are needed, and the spans `before` and `after` them are prefetched.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct PageFault {
     /// A virtual address of the process.
     pub(crate) address: usize,
-    pub(super) size: usize,
-    pub(super) before: usize,
-    pub(super) after: usize,
-    pub(super) write: bool,
+    pub(crate) size: usize,
+    pub(crate) before: usize,
+    pub(crate) after: usize,
+    pub(crate) write: bool,
 }
 
 impl PageFault {
-    pub(super) fn exactly(address: usize, size: usize, write: bool) -> Self {
+    pub(crate) fn exactly(address: usize, size: usize, write: bool) -> Self {
         Self {
             address,
             size,
@@ -60,7 +60,7 @@ pub(crate) struct Streams([Stream; STREAMS]);
 impl Streams {
     /// Adds spans to `demand`, whose transfer has `wanted` bytes left, within the region's
     /// `bounds`.
-    pub(super) fn widen(
+    pub(crate) fn widen(
         &mut self,
         key: Key,
         demand: PageFault,

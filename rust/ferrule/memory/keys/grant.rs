@@ -2,33 +2,35 @@
 
 //! The layout of a key, and the check of an access against what a key grants. Pure.
 
-use super::{
-    refusal::{Granted, Refusal, Rule},
-    Need, Range,
+use crate::{
+    ids::{Iova, Key, PdId},
+    memory::{
+        access::{Need, Range},
+        refusal::{Granted, Refusal, Rule},
+    },
 };
-use crate::ids::{Iova, Key, PdId};
 use kernel::prelude::*;
 use rdma::verbs::{Access, AccessFlag};
 
 /// A key is a slot's index above eight bits that change with each use of the slot (IBA 10.6.3.4).
 impl Key {
-    pub(super) fn from_parts(index: u32, variant: u8) -> Self {
+    pub(crate) fn from_parts(index: u32, variant: u8) -> Self {
         Self(index << 8 | u32::from(variant))
     }
 
     #[inline]
-    pub(super) fn index(self) -> u32 {
+    pub(crate) fn index(self) -> u32 {
         self.0 >> 8
     }
 
-    pub(super) fn variant(self) -> u8 {
+    pub(crate) fn variant(self) -> u8 {
         self.0 as u8
     }
 }
 
 impl Need {
     #[inline]
-    pub(super) fn writes(self) -> bool {
+    pub(crate) fn writes(self) -> bool {
         matches!(
             self,
             Self::LocalWrite | Self::RemoteWrite | Self::RemoteAtomic
@@ -36,7 +38,7 @@ impl Need {
     }
 
     #[inline]
-    pub(super) fn is_local(self) -> bool {
+    pub(crate) fn is_local(self) -> bool {
         matches!(self, Self::LocalRead | Self::LocalWrite)
     }
 
@@ -57,18 +59,18 @@ impl Need {
 
 /// What a key allows, and to whom.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Grant {
-    pub(super) key: Key,
-    pub(super) pd: PdId,
-    pub(super) access: Access,
+pub(crate) struct Grant {
+    pub(crate) key: Key,
+    pub(crate) pd: PdId,
+    pub(crate) access: Access,
     /// The address of the first byte.
-    pub(super) iova: u64,
-    pub(super) length: u64,
+    pub(crate) iova: u64,
+    pub(crate) length: u64,
 }
 
 impl Grant {
     /// A grant of `length` bytes at `iova`, or at zero if `access` says so.
-    pub(super) fn new(key: Key, pd: PdId, access: Access, iova: u64, length: u64) -> Self {
+    pub(crate) fn new(key: Key, pd: PdId, access: Access, iova: u64, length: u64) -> Self {
         let zero_based = access.contains(AccessFlag::ZeroBased);
         Self {
             key,
@@ -80,7 +82,7 @@ impl Grant {
     }
 
     /// What a refusal says of the grant.
-    pub(super) fn granted(&self) -> Granted {
+    pub(crate) fn granted(&self) -> Granted {
         Granted {
             iova: Iova(self.iova),
             length: self.length,
@@ -90,7 +92,7 @@ impl Grant {
 
     /// The offset of `length` bytes at `iova`, if this is the key, the domain and within bounds.
     #[inline]
-    pub(super) fn locate(&self, key: Key, pd: PdId, iova: u64, length: u64) -> Result<u64, Rule> {
+    pub(crate) fn locate(&self, key: Key, pd: PdId, iova: u64, length: u64) -> Result<u64, Rule> {
         if key != self.key {
             return Err(Rule::StaleKey);
         }
@@ -104,7 +106,7 @@ impl Grant {
 
     /// The offset of an access, if it is allowed.
     #[inline]
-    pub(super) fn admit(&self, pd: PdId, range: Range, need: Need) -> Result<u64, Refusal> {
+    pub(crate) fn admit(&self, pd: PdId, range: Range, need: Need) -> Result<u64, Refusal> {
         let allowed = need.flag().is_none_or(|flag| self.access.contains(flag));
         self.locate(range.key, pd, range.iova.0, range.len.into())
             .and_then(|offset| allowed.then_some(offset).ok_or(Rule::NoRight))
@@ -113,12 +115,12 @@ impl Grant {
 }
 
 /// Whether the last of `length` bytes at `iova` has an address.
-pub(super) fn fits(iova: u64, length: u64) -> bool {
+pub(crate) fn fits(iova: u64, length: u64) -> bool {
     iova.checked_add(length.saturating_sub(1)).is_some()
 }
 
 /// Whether `access` lets a peer write what the owner could not (IBA C10-15).
-pub(super) fn outruns_owner(access: Access, owner: Access) -> bool {
+pub(crate) fn lacks_local_write(access: Access, owner: Access) -> bool {
     access.contains_any(AccessFlag::RemoteWrite | AccessFlag::RemoteAtomic)
         && !owner.contains(AccessFlag::LocalWrite)
 }

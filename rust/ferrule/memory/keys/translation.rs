@@ -15,15 +15,15 @@ const PAGE: u64 = PAGE_SIZE as u64;
 
 /// `len` bytes from offset `start` of a region, which lie together at `address` on the bus.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) struct Extent {
-    pub(super) start: u64,
-    pub(super) len: u64,
-    pub(super) address: u64,
+pub(crate) struct Extent {
+    pub(crate) start: u64,
+    pub(crate) len: u64,
+    pub(crate) address: u64,
 }
 
 impl Extent {
     /// The page around `offset`, for a region whose bus addresses are its offsets plus `base`.
-    pub(super) fn linear(offset: u64, base: u64) -> Self {
+    pub(crate) fn linear(offset: u64, base: u64) -> Self {
         let start = offset - offset % PAGE;
         Self {
             start,
@@ -54,7 +54,7 @@ impl Extent {
 
 /// The address of `offset`, and how many of `len` bytes lie together there, by the extents of
 /// `walk`.
-pub(super) fn gather(
+pub(crate) fn gather(
     offset: u64,
     len: usize,
     mut walk: impl FnMut(u64) -> Option<Extent>,
@@ -78,14 +78,14 @@ struct Entry {
 }
 
 #[pin_data]
-pub(super) struct Translations {
+pub(crate) struct Translations {
     #[pin]
     entries: SpinLockBh<KVVec<Entry>>,
     counters: Arc<Counters>,
 }
 
 impl Translations {
-    pub(super) fn new(capable: bool, counters: Arc<Counters>) -> Result<Arc<Self>> {
+    pub(crate) fn new(capable: bool, counters: Arc<Counters>) -> Result<Arc<Self>> {
         let size = if capable { ENTRIES } else { 0 };
         let entries = KVVec::from_elem(Entry::default(), size, GFP_KERNEL)?;
         let this = pin_init!(Self {
@@ -96,7 +96,7 @@ impl Translations {
     }
 
     /// Like [`gather`], but asks `walk` only about the pages that are not cached under `tag`.
-    pub(super) fn gather(
+    pub(crate) fn gather(
         &self,
         bh: &Bh,
         tag: u32,
@@ -122,7 +122,7 @@ impl Translations {
     }
 
     /// Forgets every translation of one key.
-    pub(super) fn flush(&self, tag: u32) {
+    pub(crate) fn flush(&self, tag: u32) {
         self.entries.with(|entries| {
             for entry in entries.iter_mut().filter(|entry| entry.tag == tag) {
                 *entry = Entry::default();

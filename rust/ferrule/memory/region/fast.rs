@@ -7,23 +7,20 @@
 //! client may stage its next mapping while the last one is valid, and the old key must not reach
 //! that.
 
-use super::{
-    key::{fits, outruns_owner, Grant},
-    listing::Footprint,
-    refusal::{Action, Refusal, Rule},
-    region::{Backing, Region},
-    translation::{gather, Extent},
-    window::drain,
-    Accessor, Ask, FastReg, Memory, Need, Range,
-};
+use super::{drain::drain, lookup::Footprint};
 use crate::{
     ids::{Key, PdId},
     limits,
+    memory::{
+        access::{FastReg, Need, Range},
+        keys::{fits, gather, lacks_local_write, Extent, Grant},
+        refusal::{Refusal, Rule},
+    },
 };
 use kernel::{page::PAGE_SIZE, prelude::*, sync::Arc};
 use rdma::{
-    base::sync::{new_spinlock_irq, Bh, SpinLockIrq},
-    mem::{Placement, Scatter, Section, Table, User, Users, View},
+    base::sync::{new_spinlock_irq, SpinLockIrq},
+    mem::{Placement, Scatter, Table, User, Users},
 };
 
 /// How to read a run of table words.
@@ -80,7 +77,7 @@ struct State {
 }
 
 #[pin_data]
-pub(super) struct FastRegion {
+pub(crate) struct FastRegion {
     #[pin]
     state: SpinLockIrq<State>,
     users: Users,
@@ -88,14 +85,14 @@ pub(super) struct FastRegion {
 
 impl FastRegion {
     /// The size of the table for `entries`.
-    pub(super) fn words(entries: u32, gaps: bool) -> Result<usize> {
+    pub(crate) fn words(entries: u32, gaps: bool) -> Result<usize> {
         let words = entries as usize * if gaps { 4 } else { 2 };
         (entries <= limits::MAX_FAST_REG_PAGES)
             .then_some(words)
             .ok_or(EINVAL)
     }
 
-    pub(super) fn new(
+    pub(crate) fn new(
         grant: &Grant,
         mut table: Table,
         entries: u32,
@@ -120,12 +117,12 @@ impl FastRegion {
         Arc::pin_init(this, GFP_KERNEL)
     }
 
-    pub(super) fn release(&self) -> Table {
+    pub(crate) fn release(&self) -> Table {
         core::mem::take(&mut self.state.lock().table)
     }
 
     /// Takes as much of `list` as one registration can hold, and returns how many entries that is.
-    pub(super) fn stage(&self, list: Scatter<'_>) -> Result<u32> {
+    pub(crate) fn stage(&self, list: Scatter<'_>) -> Result<u32> {
         let State { table, staged, .. } = &mut *self.state.lock();
         let half = table.len() / 2;
         let mut free = table.iter_mut().skip(half);
@@ -144,7 +141,7 @@ impl FastRegion {
         Ok(taken)
     }
 
-    fn register(&self, request: &FastReg) -> Result<(), Rule> {
+    pub(crate) fn register(&self, request: &FastReg) -> Result<(), Rule> {
         let state = &mut *self.state.lock();
         let FastReg {
             key,
@@ -157,7 +154,7 @@ impl FastRegion {
         if state.valid {
             return Err(Rule::StillValid);
         }
-        if outruns_owner(access, access) {
+        if lacks_local_write(access, access) {
             return Err(Rule::WriteWithoutLocalWrite);
         }
         if length > staged.placement.length
@@ -173,7 +170,7 @@ impl FastRegion {
         Ok(())
     }
 
-    pub(super) fn admit(
+    pub(crate) fn admit(
         &self,
         pd: PdId,
         range: Range,
@@ -186,8 +183,20 @@ impl FastRegion {
         Ok((state.grant.admit(pd, range, need)?, self.users.enter()))
     }
 
+    /// The extent or the page that has byte `offset`.
+    pub(crate) fn extent(&self, offset: u64) -> Option<Extent> {
+        let state = self.state.lock();
+        state.live.walk(&state.table, offset)
+    }
+
+    /// The first contiguous run of `len` bytes at `offset`.
+    pub(crate) fn run(&self, offset: u64, len: usize) -> Option<(u64, usize)> {
+        let state = self.state.lock();
+        gather(offset, len, |offset| state.live.walk(&state.table, offset))
+    }
+
     /// Ends the registration, and waits until nothing is being copied under it.
-    pub(super) fn invalidate(&self, key: Key, remote: bool) -> Result<(), Rule> {
+    pub(crate) fn invalidate(&self, key: Key, remote: bool) -> Result<(), Rule> {
         let mut state = self.state.lock();
         // A client that does not know whether its REG_MR ran may invalidate to be sure.
         if key != state.grant.key && (state.valid || remote) {
@@ -198,7 +207,7 @@ impl FastRegion {
         drain(&self.users)
     }
 
-    pub(super) fn describe(&self) -> (Grant, Footprint) {
+    pub(crate) fn describe(&self) -> (Grant, Footprint) {
         let State {
             grant, valid, live, ..
         } = *self.state.lock();
@@ -212,50 +221,6 @@ impl FastRegion {
             segments: (live.words / if live.gaps { 2 } else { 1 }) as u32,
         };
         (grant, footprint)
-    }
-}
-
-impl Memory {
-    /// Carries out REG_MR.
-    pub(crate) fn fast_register(
-        &self,
-        bh: &Bh,
-        accessor: &Accessor,
-        request: FastReg,
-    ) -> Result<(), Refusal> {
-        let section = Section::enter(bh);
-        let result = match self.table.get(&section, request.key) {
-            None => Err(Rule::NoSuchKey),
-            Some(region) if region.grant.pd != accessor.pd => Err(Rule::OtherDomain),
-            Some(Region {
-                backing: Backing::Fast(fast),
-                ..
-            }) => fast.register(&request),
-            Some(_) => Err(Rule::NotFastRegion),
-        };
-        let FastReg {
-            key, iova, length, ..
-        } = request;
-        result.map_err(|rule| Refusal::new(Action::FastRegister, key, iova, length, rule))
-    }
-
-    /// The first contiguous run of an access through a fast registration or a DMA key.
-    pub(super) fn kernel_view(&self, bh: &Bh, region: &Region, ask: &Ask) -> Option<View<'_>> {
-        let Ask { offset, len, .. } = *ask;
-        let (cache, tag) = (&self.translations, region.grant.key.index());
-        let (address, len) = match (&region.backing, region.ats) {
-            (Backing::Fast(fast), false) => {
-                let state = fast.state.lock();
-                gather(offset, len, |offset| state.live.walk(&state.table, offset))?
-            }
-            (Backing::Fast(fast), true) => cache.gather(bh, tag, offset, len, |offset| {
-                let state = fast.state.lock();
-                state.live.walk(&state.table, offset)
-            })?,
-            (_, false) => (offset, len),
-            (_, true) => cache.gather(bh, tag, offset, len, |at| Some(Extent::linear(at, 0)))?,
-        };
-        self.shared.dma().view(address, len, ask.write)
     }
 }
 

@@ -1,11 +1,25 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What a key stands for.
+//! The kinds of region: what a key stands for.
 
-use super::{
-    cache::Handle, dmabuf::DmabufRegion, fast_reg::FastRegion, key::Grant, odp::OdpRegion,
-    window::Window,
-};
+mod ats;
+mod dmabuf;
+mod drain;
+mod fast;
+mod lookup;
+mod odp;
+mod window;
+
+pub(crate) use fast::FastRegion;
+pub(crate) use lookup::Denied;
+
+pub(super) use ats::AtsPolicy;
+pub(super) use dmabuf::DmabufRegion;
+pub(super) use lookup::{Footprint, Lookup};
+pub(super) use odp::OdpRegion;
+pub(super) use window::{Target, Window};
+
+use super::keys::{Grant, Reservation};
 use kernel::{
     prelude::*,
     sync::{
@@ -16,7 +30,7 @@ use kernel::{
 use rdma::mem::{Pinned, UserRange};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Kind {
+pub(crate) enum Kind {
     Pinned,
     Odp,
     Implicit,
@@ -27,7 +41,7 @@ pub(super) enum Kind {
 }
 
 /// Where the bytes are.
-pub(super) enum Backing {
+pub(crate) enum Backing {
     Pinned(Pinned),
     Odp(OdpRegion),
     Dmabuf(DmabufRegion),
@@ -38,19 +52,21 @@ pub(super) enum Backing {
 }
 
 /// An entry of the key table. Readers share it, so it changes only while it is out of the table.
-pub(super) struct Region {
+pub(crate) struct Region {
     /// Of a fast registration or a window, only the index and the domain: the backing has the rest.
-    pub(super) grant: Grant,
-    pub(super) backing: Backing,
-    pub(super) ats: bool,
-    pub(super) windows: BoundWindows,
+    pub(crate) grant: Grant,
+    /// The domain as `rdma resource` numbers it.
+    pub(crate) pd_number: u32,
+    pub(crate) backing: Backing,
+    pub(crate) ats: bool,
+    pub(crate) windows: BoundWindows,
     /// What the process registered, for a re-registration that does not say it again.
-    pub(super) origin: UserRange,
-    pub(super) handle: Handle,
+    pub(crate) origin: UserRange,
+    pub(crate) reservation: Reservation,
 }
 
 impl Region {
-    pub(super) fn kind(&self) -> Kind {
+    pub(crate) fn kind(&self) -> Kind {
         match self.backing {
             Backing::Pinned(_) => Kind::Pinned,
             Backing::Odp(_) if self.origin.length == u64::MAX => Kind::Implicit,
@@ -65,17 +81,17 @@ impl Region {
 
 /// Counts the windows bound to a region, which cannot change or go while there are any (IBA
 /// C10-80).
-pub(super) struct BoundWindows(Atomic<i32>);
+pub(crate) struct BoundWindows(Atomic<i32>);
 
 impl BoundWindows {
     const CLOSED: i32 = -1;
 
-    pub(super) fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self(Atomic::new(0))
     }
 
     /// Counts one more, unless the region is closed.
-    pub(super) fn add(&self) -> bool {
+    pub(crate) fn add(&self) -> bool {
         let mut count = self.0.load(Relaxed);
         while count != Self::CLOSED {
             match self.0.cmpxchg(count, count + 1, Full) {
@@ -86,19 +102,19 @@ impl BoundWindows {
         false
     }
 
-    pub(super) fn remove(&self) {
+    pub(crate) fn remove(&self) {
         self.0.fetch_sub(1, Full);
     }
 
     /// Refuses new windows from now on, or fails if there are some.
-    pub(super) fn close(&self) -> Result {
+    pub(crate) fn close(&self) -> Result {
         self.0
             .cmpxchg(0, Self::CLOSED, Full)
             .map(drop)
             .map_err(|_| EBUSY)
     }
 
-    pub(super) fn reopen(&self) {
+    pub(crate) fn reopen(&self) {
         self.0.store(0, Relaxed);
     }
 }

@@ -2,11 +2,15 @@
 
 //! The fault handler: makes pages of a region resident. All of it sleeps.
 //!
-//! Only a page that is demanded is ever waited for. One that is merely welcome is taken if it can
-//! be had at once, so neither its absence nor its slowness costs anything.
+//! It waits only for the pages that an access needs. A page to prefetch around them is taken if it
+//! is there at once, and is otherwise left out.
 
-use super::{Event, Odp, PageFault};
-use crate::{inject::SLOW_FAULT, memory::fault::PATIENCE_MS};
+use super::{
+    odp::{Event, Odp},
+    streams::PageFault,
+    MAX_WAIT_MS,
+};
+use crate::inject::SLOW_FAULT;
 use core::ops::Range;
 use kernel::{
     page::{PAGE_MASK, PAGE_SIZE},
@@ -23,6 +27,14 @@ const MAX_TRIES: u32 = 16;
 /// How long `slow_fault` holds a fault up.
 const INJECTED_DELAY: Delta = Delta::from_millis(100);
 
+/// How far one snapshot got, going up from an address.
+struct Reached {
+    /// The end of the pages that are present.
+    present: usize,
+    /// The end of the snapshot.
+    covered: usize,
+}
+
 /// One turn's work.
 struct Turn<'a> {
     mirror: &'a Mirror<Odp>,
@@ -35,14 +47,16 @@ struct Turn<'a> {
 }
 
 impl Turn<'_> {
-    /// Publishes what the process has of `range` around `at`, and returns where the pages that
-    /// follow from `at` end, and where the snapshot did.
-    fn publish(&mut self, at: usize, range: &Range<usize>) -> Result<(usize, usize)> {
+    /// Publishes what the process has of `range` around `at`.
+    fn publish(&mut self, at: usize, range: &Range<usize>) -> Result<Reached> {
         let snapshot = self.space.snapshot(at, range, self.mirror.writable)?;
         if core::mem::take(&mut self.delay) {
             fsleep(INJECTED_DELAY);
         }
-        let ends = (snapshot.present_until(at, self.write), snapshot.range().end);
+        let ends = Reached {
+            present: snapshot.present_until(at, self.write),
+            covered: snapshot.range().end,
+        };
         self.mirror.count(self.event, snapshot.publish()?);
         Ok(ends)
     }
@@ -59,13 +73,13 @@ impl Turn<'_> {
             }
             self.space.populate(*at, &wide, self.write);
             match self.publish(*at, &wide) {
-                Ok((present, _)) if present > *at => {
+                Ok(Reached { present, .. }) if present > *at => {
                     (*at, wide, tries) = (present, present..wide.end.max(end), 0)
                 }
                 Ok(_) => {
                     let page = *at & PAGE_MASK;
                     (self.waits)(page..page + PAGE_SIZE);
-                    self.space.wait_for(page, self.write, PATIENCE_MS)?;
+                    self.space.wait_for(page, self.write, MAX_WAIT_MS)?;
                 }
                 // The fewer pages, the less likely that the next invalidation hits them too.
                 Err(EAGAIN) => wide = *at..if tries < MAX_TRIES / 2 { end } else { *at + 1 },
@@ -79,7 +93,7 @@ impl Turn<'_> {
     fn survey(&mut self, at: &mut usize, end: usize) -> Result {
         while *at < end {
             *at = match self.publish(*at, &(*at..end)) {
-                Ok((_, covered)) => covered,
+                Ok(Reached { covered, .. }) => covered,
                 Err(EFAULT) => (*at & PAGE_MASK) + PAGE_SIZE,
                 Err(error) => return Err(error),
             };

@@ -6,15 +6,13 @@
 //! sorts, ages and pins handles; the cap, the shrinker and the counters are here.
 
 use super::{
-    fifo::{Fifo, Links},
-    table,
+    slots::{bytes_of, Slot, Slots},
+    table::{KeyTable, SLOTS},
 };
 use crate::{
     counters::{Counter, Counters},
-    device::Adapter,
     ids::Key,
 };
-use core::mem::take;
 use kernel::{
     new_mutex,
     prelude::*,
@@ -24,7 +22,7 @@ use kernel::{
     },
 };
 use rdma::{
-    mem::{Lease, PoolKey, Shrink, Table},
+    mem::{KeyPools, Lease, PoolKey, Shrink, Table},
     verbs::{Access, AccessFlag, Device},
 };
 
@@ -32,11 +30,9 @@ use rdma::{
 const MAX_POOLED_BLOCKS: usize = 1 << 18;
 /// The most memory in idle tables, whatever their number.
 const MAX_IDLE_BYTES: usize = 64 << 20;
-/// A freed slot waits behind this many others, so that an old key stays refused for long.
-const QUARANTINE: usize = 1024;
 
 /// The pool for a table of `blocks`, unless that is too large to cache.
-pub(super) fn pool_for(blocks: usize, access: Access, ats: bool) -> Option<PoolKey> {
+pub(crate) fn pool_for(blocks: usize, access: Access, ats: bool) -> Option<PoolKey> {
     (blocks <= MAX_POOLED_BLOCKS).then(|| PoolKey {
         blocks: if blocks == 0 {
             0
@@ -56,104 +52,16 @@ fn new_table(blocks: usize) -> Result<Table> {
     )?)
 }
 
-fn bytes_of(table: &Table) -> usize {
-    table.capacity() * size_of::<usize>()
-}
-
 /// A slot in use.
 #[derive(Default)]
-pub(super) struct Handle {
-    pub(super) key: Key,
+pub(crate) struct Reservation {
+    pub(crate) key: Key,
     /// The pool that the slot was made for, and the right to go back to it.
-    pub(super) pool: Option<(PoolKey, Lease)>,
-}
-
-#[derive(Default)]
-struct Slot {
-    links: Links,
-    /// The variant of the slot's latest key.
-    variant: u8,
-    /// The rest describes the slot while it is idle.
-    pool: PoolKey,
-    table: Table,
-    /// Its place among all the handles created, from 1, or 0 once it has been used.
-    serial: u64,
-}
-
-impl AsMut<Links> for Slot {
-    fn as_mut(&mut self) -> &mut Links {
-        &mut self.links
-    }
-}
-
-#[derive(Default)]
-struct Slots {
-    all: KVVec<Slot>,
-    free: Fifo,
-    /// The idle handles that have a table, oldest first.
-    stocked: Fifo,
-    windows: Fifo,
-    idle: usize,
-    idle_bytes: usize,
-}
-
-impl Slots {
-    fn get(&mut self, index: u32) -> Result<&mut Slot> {
-        self.all.get_mut(index as usize).ok_or(EINVAL)
-    }
-
-    fn allocate(&mut self, keys: &table::Table) -> Result<u32> {
-        let index = self.all.len() as u32;
-        if self.free.len() > QUARANTINE || index == table::SLOTS {
-            return self.free.pop(&mut self.all).ok_or(ENOMEM);
-        }
-        keys.prepare(index)?;
-        self.all.push(Slot::default(), GFP_KERNEL | __GFP_NOWARN)?;
-        Ok(index)
-    }
-
-    fn release(&mut self, index: u32) {
-        self.free.push(&mut self.all, index);
-    }
-
-    fn next_key(&mut self, index: u32) -> Result<Key> {
-        let slot = self.get(index)?;
-        slot.variant = slot.variant.wrapping_add(1);
-        Ok(Key::from_parts(index, slot.variant))
-    }
-
-    fn make_idle(&mut self, index: u32, pool: PoolKey, table: Table, serial: u64) {
-        let Ok(slot) = self.get(index) else { return };
-        let bytes = bytes_of(&table);
-        (slot.pool, slot.table, slot.serial) = (pool, table, serial);
-        self.idle += 1;
-        self.idle_bytes += bytes;
-        if bytes != 0 {
-            self.stocked.push(&mut self.all, index);
-        }
-    }
-
-    /// Takes the table of an idle handle, if it has one.
-    fn strip(&mut self, index: u32) -> Table {
-        let table = self
-            .get(index)
-            .map(|slot| take(&mut slot.table))
-            .unwrap_or_default();
-        if table.capacity() != 0 {
-            self.stocked.remove(&mut self.all, index);
-            self.idle_bytes -= bytes_of(&table);
-        }
-        table
-    }
-
-    fn end_idle(&mut self, index: u32) -> Table {
-        self.idle -= 1;
-        self.strip(index)
-    }
+    pub(crate) pool: Option<(PoolKey, Lease)>,
 }
 
 #[pin_data]
-pub(super) struct Cache {
+pub(crate) struct Cache {
     /// Never held across a call into the pools, which call back.
     #[pin]
     slots: Mutex<Slots>,
@@ -163,7 +71,7 @@ pub(super) struct Cache {
 }
 
 impl Cache {
-    pub(super) fn new(max_idle: u32, counters: Arc<Counters>) -> Result<Arc<Self>> {
+    pub(crate) fn new(max_idle: u32, counters: Arc<Counters>) -> Result<Arc<Self>> {
         let mut slots = Slots::default();
         // No key has index 0, so that a key left zero is refused.
         slots.all.push(Slot::default(), GFP_KERNEL)?;
@@ -171,7 +79,7 @@ impl Cache {
             slots <- new_mutex!(slots),
             created: Atomic::new(0),
             // Idle handles must leave room for all the live ones.
-            max_idle: max_idle.min(table::SLOTS / 2) as usize,
+            max_idle: max_idle.min(SLOTS / 2) as usize,
             counters,
         });
         Arc::pin_init(this, GFP_KERNEL)
@@ -182,7 +90,12 @@ impl Cache {
     }
 
     /// Makes idle handles for the pool `pool`.
-    pub(super) fn create(&self, keys: &table::Table, pool: PoolKey, handles: &mut [u32]) -> Result {
+    pub(crate) fn create(
+        &self,
+        keys: &KeyTable<impl Sized>,
+        pool: PoolKey,
+        handles: &mut [u32],
+    ) -> Result {
         let mut slots = self.slots.lock();
         // One handle is what a miss asks for, and it does not stay idle. More are being pinned.
         let bytes = pool.blocks * size_of::<usize>();
@@ -207,7 +120,7 @@ impl Cache {
     }
 
     /// Frees idle handles that the core has aged out.
-    pub(super) fn destroy(&self, handles: &[u32]) {
+    pub(crate) fn destroy(&self, handles: &[u32]) {
         let mut slots = self.slots.lock();
         for handle in handles {
             slots.end_idle(*handle);
@@ -218,20 +131,21 @@ impl Cache {
     }
 
     /// Hands out a new key with an empty table of `blocks` at least.
-    pub(super) fn take(
+    pub(crate) fn take(
         &self,
-        device: &Device<Adapter>,
+        device: &Device<impl KeyPools>,
+        keys: &KeyTable<impl Sized>,
         blocks: usize,
         access: Access,
         ats: bool,
-    ) -> Result<(Handle, Table)> {
+    ) -> Result<(Reservation, Table)> {
         let Some(pool) = pool_for(blocks, access, ats) else {
             let table = new_table(blocks)?;
             let mut slots = self.slots.lock();
-            let index = slots.allocate(&device.memory.table)?;
+            let index = slots.allocate(keys)?;
             let key = slots.next_key(index)?;
             self.counters.inc(Counter::KeyCacheMisses);
-            return Ok((Handle { key, pool: None }, table));
+            return Ok((Reservation { key, pool: None }, table));
         };
         // The core does not say whether it had to create the handle, but its serial number does.
         let created = self.created.load(Relaxed);
@@ -242,7 +156,7 @@ impl Cache {
         let (pool, serial) = slots.get(index).map(|slot| (slot.pool, slot.serial))?;
         drop(slots);
 
-        let handle = Handle {
+        let handle = Reservation {
             key,
             pool: Some((pool, lease)),
         };
@@ -255,7 +169,7 @@ impl Cache {
             match new_table(pool.blocks) {
                 Ok(new) => table = new,
                 Err(error) => {
-                    self.give_back(device, handle, table);
+                    self.give_back(device, keys, handle, table);
                     return Err(error);
                 }
             }
@@ -264,7 +178,13 @@ impl Cache {
     }
 
     /// Takes back a key that no longer works, with its table if that is left.
-    pub(super) fn give_back(&self, device: &Device<Adapter>, handle: Handle, mut table: Table) {
+    pub(crate) fn give_back(
+        &self,
+        device: &Device<impl KeyPools>,
+        keys: &KeyTable<impl Sized>,
+        handle: Reservation,
+        mut table: Table,
+    ) {
         table.clear();
         let mut index = handle.key.index();
         let mut slots = self.slots.lock();
@@ -279,7 +199,7 @@ impl Cache {
         }
         // Pools hand out the latest handle first, so a slot's 256 keys would soon come round again.
         if handle.key.variant() == u8::MAX {
-            if let Ok(fresh) = slots.allocate(&device.memory.table) {
+            if let Ok(fresh) = slots.allocate(keys) {
                 slots.release(core::mem::replace(&mut index, fresh));
             }
         }
@@ -289,7 +209,7 @@ impl Cache {
     }
 
     /// Hands out a key for a window, which has no table and so no pool.
-    pub(super) fn take_window(&self, keys: &table::Table) -> Result<Key> {
+    pub(crate) fn take_window(&self, keys: &KeyTable<impl Sized>) -> Result<Key> {
         let slots = &mut *self.slots.lock();
         let index = slots.allocate(keys)?;
         slots.windows.push(&mut slots.all, index);
@@ -297,7 +217,7 @@ impl Cache {
     }
 
     /// Takes back the slot of a window, whose latest key was `key`.
-    pub(super) fn give_back_window(&self, key: Key) {
+    pub(crate) fn give_back_window(&self, key: Key) {
         let slots = &mut *self.slots.lock();
         slots.windows.remove(&mut slots.all, key.index());
         if let Ok(slot) = slots.get(key.index()) {
@@ -306,13 +226,13 @@ impl Cache {
         slots.release(key.index());
     }
 
-    pub(super) fn for_each_window(&self, visit: impl FnMut(u32)) {
+    pub(crate) fn for_each_window(&self, visit: impl FnMut(u32)) {
         let slots = &mut *self.slots.lock();
         slots.windows.for_each(&mut slots.all, visit);
     }
 
     /// One more than the highest index that was ever used.
-    pub(super) fn index_limit(&self) -> u32 {
+    pub(crate) fn index_limit(&self) -> u32 {
         self.slots.lock().all.len() as u32
     }
 }
@@ -361,7 +281,7 @@ mod tests {
 
     #[test]
     fn pinning_stops_at_the_cap_and_the_shrinker_frees_tables() -> Result {
-        let keys = table::Table::new()?;
+        let keys = KeyTable::<()>::new()?;
         let cache = Cache::new(4, Arc::new(Counters::new()?, GFP_KERNEL)?)?;
         let pool = pool_for(16, Access::empty(), false).ok_or(EINVAL)?;
         assert_eq!(cache.create(&keys, pool, &mut [0; 5]), Err(ENOSPC));

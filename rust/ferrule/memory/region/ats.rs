@@ -4,20 +4,20 @@
 //!
 //! ATS speeds up peer-to-peer memory and slows ordinary memory, so it is decided key by key.
 
-use super::region::Kind;
+use super::Kind;
 use kernel::prelude::*;
 use rdma::verbs::{Access, AccessFlag};
 
 #[derive(Clone, Copy)]
-pub(super) struct Policy {
+pub(crate) struct AtsPolicy {
     /// Whether the adapter has the capability at all.
-    pub(super) capable: bool,
+    pub(crate) capable: bool,
     /// Whether to assume that kernel clients, whose keys exist before their memory does, map peers.
-    pub(super) kernel_keys: bool,
+    pub(crate) kernel_keys: bool,
 }
 
-impl Policy {
-    pub(super) fn wants_ats(self, kind: Kind, access: Access) -> bool {
+impl AtsPolicy {
+    pub(crate) fn wants_ats(self, kind: Kind, access: Access) -> bool {
         self.capable
             && match kind {
                 Kind::Dmabuf => access.contains(AccessFlag::RelaxedOrdering),
@@ -56,7 +56,7 @@ mod tests {
                 access |= AccessFlag::RelaxedOrdering;
             }
             let ats = |capable, kernel_keys| {
-                Policy {
+                AtsPolicy {
                     capable,
                     kernel_keys,
                 }

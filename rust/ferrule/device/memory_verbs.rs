@@ -1,0 +1,185 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The memory verbs and the key pools' callbacks, handed on to [`Memory`](crate::memory::Memory).
+
+use super::{quota::Permit, Adapter};
+use crate::{
+    ids::Key,
+    inject::FAIL_REGISTRATION,
+    memory::{DomainIds, FastRegion, Grant, NewRegion},
+};
+use kernel::{
+    prelude::*,
+    sync::{
+        atomic::{Atomic, Relaxed},
+        Arc,
+    },
+};
+use rdma::{
+    mem::{
+        Advice, Change, Identity, KeyPools, MemoryVerbs, OdpCounters, PoolKey, Scatter, Sge,
+        UserRange, WindowType,
+    },
+    verbs::{Access, Device, Pd},
+};
+
+/// What the core keeps of a region, which itself lives in the key table.
+pub(crate) struct Mr {
+    /// Changes with a re-registration, while `rdma stat` may be reading it.
+    key: Atomic<u32>,
+    /// Kernel clients map with interrupts off, where the table cannot be used.
+    fast: Option<Arc<FastRegion>>,
+    /// Kernel clients' regions have none.
+    _permit: Option<Permit>,
+}
+
+impl Mr {
+    fn new(
+        grant: Grant,
+        fast: Option<Arc<FastRegion>>,
+        _permit: Option<Permit>,
+    ) -> (Self, Identity) {
+        let key = Atomic::new(grant.key.0);
+        (Self { key, fast, _permit }, identity(grant))
+    }
+
+    fn key(&self) -> Key {
+        Key(self.key.load(Relaxed))
+    }
+}
+
+/// What the core keeps of a window.
+pub(crate) struct Mw {
+    key: Key,
+    _permit: Permit,
+}
+
+fn identity(grant: Grant) -> Identity {
+    Identity {
+        key: grant.key.0,
+        iova: grant.iova,
+        length: grant.length,
+    }
+}
+
+fn ids_of(pd: &Pd<Adapter>) -> DomainIds {
+    DomainIds {
+        id: pd.id,
+        number: pd.number(),
+    }
+}
+
+fn new_region(pd: &Pd<Adapter>, range: UserRange, access: Access) -> NewRegion {
+    NewRegion {
+        pd: ids_of(pd),
+        access,
+        range,
+    }
+}
+
+fn fail_if_injected() -> Result {
+    (!FAIL_REGISTRATION.strikes()).then_some(()).ok_or(ENOMEM)
+}
+
+#[vtable]
+impl MemoryVerbs for Adapter {
+    type Region = Mr;
+    type Window = Mw;
+
+    fn register_dma(pd: &Pd<Self>, access: Access) -> Result<(Mr, Identity)> {
+        let everything = UserRange {
+            length: u64::MAX,
+            ..Default::default()
+        };
+        let device = pd.device();
+        let grant = device
+            .memory
+            .register_dma(device, new_region(pd, everything, access))?;
+        Ok(Mr::new(grant, None, None))
+    }
+
+    fn register_user(pd: &Pd<Self>, range: UserRange, access: Access) -> Result<(Mr, Identity)> {
+        fail_if_injected()?;
+        let (device, new) = (pd.device(), new_region(pd, range, access));
+        let permit = device.quotas.mrs.take(true)?;
+        let grant = device.memory.register_user(device, new)?;
+        Ok(Mr::new(grant, None, Some(permit)))
+    }
+
+    fn register_dmabuf(
+        pd: &Pd<Self>,
+        fd: i32,
+        range: UserRange,
+        access: Access,
+    ) -> Result<(Mr, Identity)> {
+        fail_if_injected()?;
+        let (device, new) = (pd.device(), new_region(pd, range, access));
+        let permit = device.quotas.mrs.take(true)?;
+        let grant = device.memory.register_dmabuf(device, new, fd)?;
+        Ok(Mr::new(grant, None, Some(permit)))
+    }
+
+    fn reregister(
+        device: &Device<Self>,
+        region: &Mr,
+        change: Change<'_, Self>,
+    ) -> Result<Identity> {
+        fail_if_injected()?;
+        let (key, pd) = (region.key(), change.pd.map(ids_of));
+        let grant = device
+            .memory
+            .reregister(device, key, change.range, pd, change.access)?;
+        region.key.store(grant.key.0, Relaxed);
+        Ok(identity(grant))
+    }
+
+    fn allocate_region(pd: &Pd<Self>, entries: u32, gaps: bool) -> Result<(Mr, Identity)> {
+        fail_if_injected()?;
+        let (device, new) = (
+            pd.device(),
+            new_region(pd, UserRange::default(), Access::empty()),
+        );
+        let (grant, fast) = device.memory.allocate_fast(device, new, entries, gaps)?;
+        Ok(Mr::new(grant, fast, None))
+    }
+
+    fn map_scatter(region: &Mr, list: Scatter<'_>) -> Result<u32> {
+        region.fast.as_ref().ok_or(EINVAL)?.stage(list)
+    }
+
+    fn deregister(device: &Device<Self>, region: &Mr) -> Result {
+        device.memory.deregister(device, region.key())
+    }
+
+    fn advise(pd: &Pd<Self>, advice: Advice, wait: bool, ranges: &[Sge]) -> Result {
+        pd.device().memory.advise(pd.id, advice, wait, ranges)
+    }
+
+    fn odp_counters(device: &Device<Self>, region: &Mr) -> Option<OdpCounters> {
+        device.memory.odp_counters(region.key())
+    }
+
+    fn allocate_window(pd: &Pd<Self>, kind: WindowType) -> Result<(Mw, u32)> {
+        let _permit = pd.device().quotas.mws.take(true)?;
+        let key = pd.device().memory.allocate_window(ids_of(pd), kind)?;
+        Ok((Mw { key, _permit }, key.0))
+    }
+
+    fn deallocate_window(device: &Device<Self>, window: Mw) {
+        device.memory.deallocate_window(window.key);
+    }
+}
+
+impl KeyPools for Adapter {
+    fn create_handles(device: &Device<Self>, key: PoolKey, handles: &mut [u32]) -> Result {
+        device.memory.create_idle_keys(key, handles)
+    }
+
+    fn destroy_handles(device: &Device<Self>, handles: &[u32]) {
+        device.memory.destroy_idle_keys(handles);
+    }
+
+    fn pool_to_pin(device: &Device<Self>, key: PoolKey) -> Result<PoolKey> {
+        device.memory.pool_for(key)
+    }
+}

@@ -1,0 +1,176 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The data path: from a key and an address to bytes that may be copied. Nothing here sleeps.
+
+use super::{
+    access::{Accessor, Need, Range},
+    keys::Extent,
+    refusal::{Refusal, Rule},
+    region::{Backing, Denied, Lookup, Region},
+    Memory,
+};
+use crate::limits;
+use rdma::{
+    base::{sync::Bh, Span},
+    mem::{Held, Section, User, View},
+    verbs::AccessFlag,
+};
+
+/// Proof that an access is allowed and that its pages stay where they are.
+///
+/// Deregistration and invalidation spin while it lives, so it is for one copy.
+pub(crate) struct Hold<'a> {
+    held: Held<'a>,
+    relaxed: bool,
+}
+
+impl Hold<'_> {
+    #[inline]
+    pub(crate) fn len(&self) -> u32 {
+        self.held.len() as u32
+    }
+
+    /// Whether the region was registered with relaxed ordering, so that writes may land out of
+    /// order.
+    #[inline]
+    #[allow(dead_code)]
+    pub(crate) fn is_relaxed(&self) -> bool {
+        self.relaxed
+    }
+
+    /// The longest contiguous run from `offset`, or `None` at the end.
+    #[inline]
+    pub(crate) fn span(&self, offset: u32) -> Option<Span<'_>> {
+        self.held.span(offset as usize)
+    }
+}
+
+/// An access that has passed every check.
+struct Admitted<'s> {
+    /// The region itself, if the key was a window's.
+    region: &'s Region,
+    offset: u64,
+    /// Keeps an invalidation of the key waiting.
+    user: Option<User<'s>>,
+}
+
+impl Memory {
+    #[inline]
+    fn admit<'s>(
+        &'s self,
+        bh: &Bh,
+        section: &'s Section<'_>,
+        accessor: &Accessor,
+        range: Range,
+        need: Need,
+    ) -> Result<Admitted<'s>, Refusal> {
+        let Some(region) = self.table.get(section, range.key) else {
+            return Err(Refusal::access(range, need, Rule::NoSuchKey));
+        };
+        let (offset, user) = match &region.backing {
+            Backing::Window(window) => {
+                let access = window.admit(bh, accessor, range, need)?;
+                let region = self.table.get(section, access.region);
+                return Ok(Admitted {
+                    region: region.ok_or_else(|| Refusal::access(range, need, Rule::NotValid))?,
+                    offset: access.offset,
+                    user: Some(access.user),
+                });
+            }
+            Backing::Fast(fast) => {
+                let (offset, user) = fast.admit(accessor.pd, range, need)?;
+                (offset, Some(user))
+            }
+            Backing::Dma if !accessor.kernel => {
+                return Err(Refusal::access(range, need, Rule::KernelOnly));
+            }
+            _ => (region.grant.admit(accessor.pd, range, need)?, None),
+        };
+        Ok(Admitted {
+            region,
+            offset,
+            user,
+        })
+    }
+
+    /// Checks key, variant, domain, bounds and rights, but not residency.
+    pub(crate) fn check(
+        &self,
+        bh: &Bh,
+        accessor: &Accessor,
+        range: Range,
+        need: Need,
+    ) -> Result<(), Refusal> {
+        let section = Section::enter(bh);
+        let admitted = self.admit(bh, &section, accessor, range, need);
+        admitted.map(drop)
+    }
+
+    /// Checks all of `range`, then holds from 1 to `max` of its first bytes; none if it has none.
+    ///
+    /// If the first byte is not resident this starts a fault, to which the whole range is a hint.
+    pub(crate) fn hold<'a>(
+        &'a self,
+        bh: &'a Bh,
+        accessor: &Accessor,
+        range: Range,
+        need: Need,
+        max: u32,
+    ) -> Result<Hold<'a>, Denied> {
+        let mut relaxed = false;
+        let held = Held::new(bh, self, |this, section| {
+            let admitted = this
+                .admit(bh, section, accessor, range, need)
+                .map_err(Denied::Refused)?;
+            relaxed = (admitted.region.grant.access).contains(AccessFlag::RelaxedOrdering);
+            let lookup = Lookup {
+                offset: admitted.offset,
+                len: range.len.min(max).min(limits::MAX_HOLD) as usize,
+                range,
+                need,
+            };
+            let view = this.view(bh, section, admitted.region, &lookup)?;
+            Ok(match admitted.user {
+                Some(user) => view.used_by(user),
+                None => view,
+            })
+        });
+        held.map(|held| Hold { held, relaxed })
+    }
+
+    #[inline]
+    fn view<'s>(
+        &'s self,
+        bh: &Bh,
+        section: &'s Section<'_>,
+        region: &'s Region,
+        lookup: &Lookup,
+    ) -> Result<View<'s>, Denied> {
+        let view = match &region.backing {
+            _ if lookup.len == 0 => Some(View::empty()),
+            Backing::Pinned(pinned) => {
+                pinned.view(lookup.offset as usize, lookup.len, lookup.writes())
+            }
+            Backing::Odp(odp) => return odp.view(bh, section, lookup),
+            Backing::Dmabuf(dmabuf) => return dmabuf.view(bh, section, lookup),
+            Backing::Fast(_) | Backing::Dma => self.kernel_view(bh, region, lookup),
+            Backing::Window(_) => None,
+        };
+        view.ok_or_else(|| lookup.refuse(Rule::NoMemoryThere))
+    }
+
+    /// The first contiguous run of an access through a fast registration or a DMA key.
+    fn kernel_view(&self, bh: &Bh, region: &Region, lookup: &Lookup) -> Option<View<'_>> {
+        let Lookup { offset, len, .. } = *lookup;
+        let (cache, tag) = (&self.translations, region.grant.key.index());
+        let (address, len) = match (&region.backing, region.ats) {
+            (Backing::Fast(fast), false) => fast.run(offset, len)?,
+            (Backing::Fast(fast), true) => {
+                cache.gather(bh, tag, offset, len, |at| fast.extent(at))?
+            }
+            (_, false) => (offset, len),
+            (_, true) => cache.gather(bh, tag, offset, len, |at| Some(Extent::linear(at, 0)))?,
+        };
+        self.shared.dma().view(address, len, lookup.writes())
+    }
+}

@@ -1,0 +1,19 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Keys: what one grants, how one is found, and where new ones come from.
+//!
+//! Nothing here knows what kind of memory is behind a key.
+
+mod cache;
+mod fifo;
+mod grant;
+mod slots;
+mod table;
+mod translation;
+
+pub(crate) use grant::Grant;
+
+pub(super) use cache::{pool_for, Cache, Reservation};
+pub(super) use grant::{fits, lacks_local_write};
+pub(super) use table::KeyTable;
+pub(super) use translation::{gather, Extent, Translations};

@@ -1,0 +1,36 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What moves and new mappings need to know of a dma-buf region.
+
+use super::MAX_WAIT_MS;
+use crate::{
+    counters::{Counter, Counters},
+    memory::keys::Translations,
+};
+use kernel::{prelude::*, sync::Arc};
+use rdma::mem::{Dmabuf, Importer};
+
+/// The part of a dma-buf region that its exporter and its pager use. It may outlive the region.
+pub(crate) struct Attached {
+    /// The link's translation cache, if the key has the ATS bit.
+    pub(crate) ats: Option<Arc<Translations>>,
+    /// The key's tag in that cache.
+    pub(crate) tag: u32,
+    pub(crate) counters: Arc<Counters>,
+}
+
+impl Importer for Attached {
+    fn moved(&self) {
+        if let Some(translations) = &self.ats {
+            translations.flush(self.tag);
+        }
+        self.counters.inc(Counter::DmabufMoves);
+    }
+}
+
+/// Maps the buffer where it is now. `EINTR` means that a fence is still pending.
+pub(crate) fn map_buffer(buffer: &Dmabuf<Attached>) -> Result {
+    let segments = buffer.map(MAX_WAIT_MS)?;
+    buffer.counters.add(Counter::DmaSegments, segments.into());
+    Ok(())
+}

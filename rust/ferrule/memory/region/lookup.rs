@@ -1,0 +1,54 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What every kind of region is asked, and what it may answer.
+
+use crate::memory::{
+    access::{Need, Range},
+    paging::{Fault, JobKind, Pager},
+    refusal::{Refusal, Rule},
+};
+use kernel::sync::Arc;
+use rdma::base::sync::Bh;
+
+/// Why there is no [`Hold`](crate::memory::Hold).
+pub(crate) enum Denied {
+    Refused(Refusal),
+    Fault(Fault),
+}
+
+/// The part of an admitted access to find the memory for: `len` bytes at `offset` of the region.
+#[derive(Clone, Copy)]
+pub(crate) struct Lookup {
+    pub(crate) offset: u64,
+    pub(crate) len: usize,
+    /// All that the transfer has left.
+    pub(crate) range: Range,
+    pub(crate) need: Need,
+}
+
+impl Lookup {
+    #[inline]
+    pub(crate) fn writes(&self) -> bool {
+        self.need.writes()
+    }
+
+    #[cold]
+    pub(crate) fn refuse(&self, rule: Rule) -> Denied {
+        Denied::Refused(Refusal::access(self.range, self.need, rule))
+    }
+
+    /// Has `pager` bring the memory in.
+    #[cold]
+    pub(super) fn fault(&self, bh: &Bh, pager: &Arc<Pager>, job: JobKind) -> Denied {
+        Denied::Fault(Fault::new(pager.fault(bh, job), self.range, self.need))
+    }
+}
+
+/// The memory behind a key.
+#[derive(Default)]
+pub(crate) struct Footprint {
+    /// In pages of the CPU.
+    pub(crate) resident: usize,
+    pub(crate) page_size: usize,
+    pub(crate) segments: u32,
+}

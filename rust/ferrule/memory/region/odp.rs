@@ -1,0 +1,94 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! On-demand regions. An implicit one is simply the longest: its table is as sparse as any other's.
+
+use super::lookup::{Denied, Lookup};
+use crate::{
+    counters::Counters,
+    memory::{
+        keys::Grant,
+        paging::{JobKind, Odp, PageFault, PagerRef},
+        refusal::Rule,
+    },
+};
+use kernel::{prelude::*, sync::Arc};
+use rdma::{
+    base::sync::Bh,
+    mem::{Mirror, OdpCounters, Section, Subscription, View},
+};
+
+pub(crate) struct OdpRegion {
+    subscription: Subscription<Odp>,
+    /// The virtual address of the first byte.
+    pub(crate) start: usize,
+    pub(crate) pager: PagerRef,
+}
+
+impl OdpRegion {
+    /// Follows the calling process's addresses from `start`, whose end the caller has checked.
+    pub(crate) fn new(
+        grant: &Grant,
+        start: usize,
+        pager: PagerRef,
+        counters: &Arc<Counters>,
+    ) -> Result<Self> {
+        let odp = Odp::new(grant, start, counters.clone());
+        Ok(Self {
+            pager,
+            subscription: Subscription::new(start..start + grant.length as usize, odp)?,
+            start,
+        })
+    }
+
+    #[inline]
+    pub(crate) fn view<'s>(
+        &'s self,
+        bh: &Bh,
+        section: &'s Section<'_>,
+        lookup: &Lookup,
+    ) -> Result<View<'s>, Denied> {
+        let address = self.start + lookup.offset as usize;
+        let view = self
+            .subscription
+            .mirror()
+            .view(section, address, lookup.len, lookup.writes());
+        view.ok_or_else(|| self.fault(bh, address, lookup))
+    }
+
+    #[cold]
+    fn fault(&self, bh: &Bh, address: usize, lookup: &Lookup) -> Denied {
+        let mirror = self.subscription.mirror();
+        let bounds = mirror.range();
+        if !bounds.contains(&address) {
+            return lookup.refuse(Rule::NotMapped);
+        }
+        let demand = PageFault::exactly(
+            address,
+            lookup.len.min(bounds.end - address),
+            lookup.writes(),
+        );
+        let fault = self.pager.streams.lock(bh).widen(
+            mirror.key,
+            demand,
+            lookup.range.len as usize,
+            &bounds,
+        );
+        lookup.fault(bh, &self.pager, JobKind::Pages(mirror.clone(), fault))
+    }
+
+    pub(crate) fn mirror(&self) -> &Arc<Mirror<Odp>> {
+        self.subscription.mirror()
+    }
+
+    pub(crate) fn is_writable(&self) -> bool {
+        self.subscription.mirror().writable
+    }
+
+    pub(crate) fn resident(&self) -> usize {
+        self.subscription.mirror().resident()
+    }
+
+    pub(crate) fn counters(&self) -> OdpCounters {
+        self.subscription.mirror().counters()
+    }
+}
