@@ -1,20 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The verbs of queues and address handles. Those of memory are in `memory`.
+//! The verbs of contexts, queues and address handles. Those of memory are in `memory`.
 
 use super::{quota::Permit, Adapter};
 use crate::{
-    queue::{
-        abi::{AhReply, SrqReply},
-        Cq, RecvQueue,
-    },
+    queue::{Abi, Cq, RecvQueue, Reply, User},
     transport::{Handle, Parts, Qp},
 };
 use core::net::IpAddr;
 use kernel::{prelude::*, sync::Arc};
 use rdma::verbs::{
-    Address, AhOps, Arm, Completion, CqOps, NewQp, Pd, QpChange, QpOps, QpStatus, RecvRequest,
-    SendRequest, SrqAttributes, SrqOps, Upcall, User,
+    Address, AhOps, Arm, Completion, ContextOps, CqOps, NewQp, Pd, QpChange, QpOps, QpStatus,
+    RecvChain, SendChain, SrqAttributes, SrqChange, SrqOps, Udata, Upcall,
 };
 
 /// An object and its share of the link's quota.
@@ -42,17 +39,47 @@ impl Drop for OwnedQp {
 }
 
 #[vtable]
-impl AhOps for Adapter {
-    type Ah = Counted<Handle>;
+impl ContextOps for Adapter {
+    type Context = Abi;
 
-    fn create_ah(pd: &Pd<Self>, address: &Address, user: User<'_>) -> Result<Self::Ah> {
-        let permit = pd.device().quotas.ahs.take(true)?;
-        let handle = Handle::new(&pd.device().port, pd.id, address)?;
-        user.reply(&AhReply {
-            number: handle.number(),
-            reserved: 0,
-        })?;
-        Ok(permit.with(handle))
+    /// The rxe provider sends nothing to tell itself by, and is the only one.
+    fn create_context(&self, _: Udata<'_>) -> Result<Abi> {
+        Ok(Abi::Rxe)
+    }
+}
+
+/// An address handle.
+pub(crate) struct Ah {
+    address: Address,
+    /// A process's requests name its handle by a number. A kernel user's point to it.
+    _number: Option<Counted<Handle>>,
+}
+
+impl AsRef<Address> for Ah {
+    fn as_ref(&self) -> &Address {
+        &self.address
+    }
+}
+
+#[vtable]
+impl AhOps for Adapter {
+    type Ah = Ah;
+
+    fn create_ah(pd: &Pd<Self>, address: &Address, user: Option<User<'_>>) -> Result<Ah> {
+        let number = user.map(|user| -> Result<_> {
+            let permit = pd.device().quotas.ahs.take(true)?;
+            let entry = Handle::new(&pd.device().port, pd.id, address)?;
+            Reply::Ah(entry.number()).send(&user)?;
+            Ok(permit.with(entry))
+        });
+        Ok(Ah {
+            address: *address,
+            _number: number.transpose()?,
+        })
+    }
+
+    fn query_ah(ah: &Ah) -> Address {
+        ah.address
     }
 }
 
@@ -65,13 +92,16 @@ impl CqOps for Adapter {
         entries: u32,
         upcall: Arc<Upcall>,
         user: Option<User<'_>>,
-    ) -> Result<(Self::Cq, u32)> {
+    ) -> Result<Self::Cq> {
         let permit = self.quotas.cqs.take(user.is_some())?;
-        let (cq, entries) = Cq::new(entries, upcall, user)?;
-        Ok((permit.with(cq), entries))
+        Ok(permit.with(Cq::new(entries, upcall, user)?))
     }
 
-    fn resize_cq(cq: &Self::Cq, entries: u32, user: User<'_>) -> Result<u32> {
+    fn cq_capacity(cq: &Self::Cq) -> u32 {
+        cq.object.capacity()
+    }
+
+    fn resize_cq(cq: &Self::Cq, entries: u32, user: User<'_>) -> Result {
         cq.object.resize(entries, &user)
     }
 
@@ -98,32 +128,24 @@ impl SrqOps for Adapter {
             return Err(EINVAL);
         }
         let permit = pd.device().quotas.srqs.take(user.is_some())?;
-        let queue = RecvQueue::new(pd.id, size, upcall)?;
+        let abi = user.as_ref().map(|user| *user.context());
+        let queue = RecvQueue::new(pd.id, size, upcall, abi)?;
         if let Some(user) = user {
-            // Only XRC has a use for the number.
-            user.reply(&SrqReply {
-                ring: queue.offer(&user)?,
-                ..Default::default()
-            })?;
+            Reply::Srq(queue.offer(&user)?).send(&user)?;
         }
         Ok(permit.with(queue))
     }
 
-    fn modify_srq(
-        srq: &Self::Srq,
-        max_wr: Option<u32>,
-        limit: Option<u32>,
-        user: Option<User<'_>>,
-    ) -> Result {
-        srq.object.modify(max_wr, limit, user)
+    fn modify_srq(srq: &Self::Srq, change: SrqChange, user: Option<User<'_>>) -> Result {
+        srq.object.modify(change, user)
     }
 
     fn query_srq(srq: &Self::Srq) -> SrqAttributes {
         srq.object.attributes()
     }
 
-    fn post_srq(srq: &Self::Srq, request: RecvRequest<'_>) -> Result {
-        srq.object.post(&request)
+    fn post_srq(srq: &Self::Srq, chain: RecvChain<'_>) -> Result {
+        srq.object.post(chain)
     }
 }
 
@@ -131,7 +153,7 @@ impl SrqOps for Adapter {
 impl QpOps for Adapter {
     type Qp = Counted<OwnedQp>;
 
-    fn create_qp(new: NewQp<'_, Self>) -> Result<(Self::Qp, u32)> {
+    fn create_qp(new: NewQp<'_, Self>) -> Result<Self::Qp> {
         let adapter = new.pd.device();
         let permit = adapter.quotas.qps.take(new.user.is_some())?;
         let qp = Qp::new(Parts {
@@ -147,8 +169,11 @@ impl QpOps for Adapter {
             upcall: new.upcall,
             user: new.user,
         })?;
-        let number = qp.number().0;
-        Ok((permit.with(OwnedQp(qp)), number))
+        Ok(permit.with(OwnedQp(qp)))
+    }
+
+    fn qp_number(qp: &Self::Qp) -> u32 {
+        qp.object.0.number().0
     }
 
     fn modify_qp(qp: &Self::Qp, change: &QpChange<'_>) -> Result {
@@ -163,16 +188,12 @@ impl QpOps for Adapter {
         qp.object.0.doorbell()
     }
 
-    fn post_send(qp: &Self::Qp, request: SendRequest<'_>) -> Result {
-        qp.object.0.post_send(&request)
+    fn post_send(qp: &Self::Qp, chain: SendChain<'_, Ah>) -> Result {
+        qp.object.0.post_send(chain)
     }
 
-    fn posted(qp: &Self::Qp) {
-        qp.object.0.posted();
-    }
-
-    fn post_recv(qp: &Self::Qp, request: RecvRequest<'_>) -> Result {
-        qp.object.0.post_recv(&request)
+    fn post_recv(qp: &Self::Qp, chain: RecvChain<'_>) -> Result {
+        qp.object.0.post_recv(chain)
     }
 
     fn attach_multicast(qp: &Self::Qp, group: IpAddr) -> Result {

@@ -3,23 +3,23 @@
 //! Completion queues.
 
 use super::{
-    abi::CQE_SIZE,
     fifo::Fifo,
     ring::{Producer, Ring},
+    Abi, Reply, User,
 };
 use crate::limits::MAX_CQE;
 use kernel::{prelude::*, sync::Arc};
 use rdma::{
     base::sync::SpinLockIrq,
     new_spinlock_irq,
-    verbs::{Arm, Completion, Event, QpHandle, Status, Upcall, User},
+    verbs::{Arm, Completion, Event, Offer, QpHandle, Slot, Status, Upcall},
 };
 
 /// The most completions that a resize carries over, which it does with interrupts off.
 const MAX_MOVED: u32 = 1 << 16;
 
 enum Entries {
-    User(Producer),
+    User(Abi, Producer),
     Kernel(Fifo<Completion>),
 }
 
@@ -44,46 +44,50 @@ fn check_size(entries: u32) -> Result<u32> {
         .ok_or(EINVAL)
 }
 
-/// Makes a ring for a process and tells it where.
-fn user_ring(entries: u32, user: &User<'_>) -> Result<Ring> {
-    let ring = Ring::new(check_size(entries)?, CQE_SIZE)?;
-    user.reply(&ring.offer(user, 0)?)?;
+/// Makes a ring for a process, and tells it where by `reply`.
+fn user_ring(entries: u32, user: &User<'_>, reply: impl Fn(Offer) -> Reply) -> Result<Ring> {
+    let ring = Ring::new(check_size(entries)?, user.context().cqe_size())?;
+    reply(ring.offer(user, Slot::CompletionQueue)?).send(user)?;
     Ok(ring)
 }
 
 impl Cq {
-    /// Makes a queue for at least `entries`, and says how many it holds.
+    /// Makes a queue for at least `entries`.
     pub(crate) fn new(
         entries: u32,
         upcall: Arc<Upcall>,
         user: Option<User<'_>>,
-    ) -> Result<(Arc<Self>, u32)> {
-        let (capacity, entries) = match user {
+    ) -> Result<Arc<Self>> {
+        let entries = match user {
             Some(user) => {
-                let ring = user_ring(entries, &user)?;
-                (ring.capacity(), Entries::User(Producer::new(ring, 0)))
+                let ring = user_ring(entries, &user, Reply::Cq)?;
+                Entries::User(*user.context(), Producer::new(ring))
             }
-            None => {
-                let fifo = Fifo::new(check_size(entries)?)?;
-                (fifo.capacity().min(MAX_CQE), Entries::Kernel(fifo))
-            }
+            None => Entries::Kernel(Fifo::new(check_size(entries)?)?),
         };
         let cq = pin_init!(Self {
             state <- new_spinlock_irq!(State { entries, armed: None, overrun: false }),
             upcall,
         });
-        Ok((Arc::pin_init(cq, GFP_KERNEL_ACCOUNT)?, capacity))
+        Arc::pin_init(cq, GFP_KERNEL_ACCOUNT)
+    }
+
+    pub(crate) fn capacity(&self) -> u32 {
+        match &self.state.lock().entries {
+            Entries::User(_, producer) => producer.capacity(),
+            Entries::Kernel(fifo) => fifo.capacity().min(MAX_CQE),
+        }
     }
 
     /// Gives a process's queue a new ring, which must hold what is waiting.
-    pub(crate) fn resize(&self, entries: u32, user: &User<'_>) -> Result<u32> {
-        let mut ring = user_ring(entries, user)?;
-        let capacity = ring.capacity();
+    pub(crate) fn resize(&self, entries: u32, user: &User<'_>) -> Result {
+        let mut ring = user_ring(entries, user, Reply::ResizedCq)?;
         match &mut self.state.lock().entries {
-            Entries::User(producer) => producer.move_to(&mut ring, entries.min(MAX_MOVED))?,
+            Entries::User(_, producer) => producer.move_to(&mut ring, entries.min(MAX_MOVED))?,
             Entries::Kernel(_) => return Err(EINVAL),
         }
-        Ok(capacity)
+        // The old ring is freed here, with interrupts on again.
+        Ok(())
     }
 
     /// Adds a completion, and says whether there was room.
@@ -94,9 +98,7 @@ impl Cq {
             return false;
         }
         let pushed = match &mut state.entries {
-            Entries::User(producer) => producer.push(|entry| {
-                entry.write(completion.to_user().as_bytes());
-            }),
+            Entries::User(abi, ring) => ring.push(|entry| abi.write_completion(completion, entry)),
             Entries::Kernel(fifo) => fifo.push(*completion),
         };
         state.overrun = pushed.is_err();
@@ -124,7 +126,7 @@ impl Cq {
         let mut state = self.state.lock();
         state.armed = state.armed.max(Some(arm));
         match &state.entries {
-            Entries::User(producer) => producer.len() != 0,
+            Entries::User(_, producer) => producer.len() != 0,
             Entries::Kernel(fifo) => fifo.len() != 0,
         }
     }

@@ -2,23 +2,27 @@
 
 //! Work queues and completion queues.
 //!
-//! Requests reach the driver through rings in the rxe provider's format. Kernel users write into
-//! the same rings, so that there is one way in. A process can rewrite a ring at any time: each
-//! entry is copied once, only the copy is checked and used, and the driver's own indices are
-//! private.
+//! A process's requests and completions lie in rings that it shares with the driver, in the [`Abi`]
+//! of its context. It can rewrite a ring at any time: each entry is copied once, only the copy is
+//! checked and used, and the driver's own indices are private. A kernel user's stay in private
+//! memory. Both pass the same [`Rules`], and leave this module as a [`Request`] or a [`Receive`].
 
 pub(crate) mod abi;
 mod cq;
 mod fifo;
+mod posted;
+mod poster;
 mod recv;
 mod request;
 mod ring;
+mod rules;
 mod send;
-mod wqe;
 
+pub(crate) use abi::{Abi, Reply, User};
 pub(crate) use cq::Cq;
 pub(crate) use fifo::Fifo;
+pub(crate) use poster::SendPoster;
 pub(crate) use recv::RecvQueue;
 pub(crate) use request::{Action, BadWqe, Data, Destination, Receive, Remote, Request};
-pub(crate) use send::{SendPoster, SendQueue};
-pub(crate) use wqe::Rules;
+pub(crate) use rules::Rules;
+pub(crate) use send::SendQueue;

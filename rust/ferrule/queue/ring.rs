@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Rings with one producer and one consumer, either of which may be a process.
+//! Rings that the driver shares with a process: one of them produces, and the other consumes.
 //!
 //! The other side's index is masked before use and is never more than a hint of how many entries
 //! there are, so a wrong one makes a ring look empty or full, or repeats old entries.
 
-use super::abi::{ring::*, MapInfo};
+use super::User;
 use kernel::{
     prelude::*,
     sync::{
@@ -15,8 +15,25 @@ use kernel::{
 };
 use rdma::{
     base::Span,
-    verbs::{SharedMemory, User},
+    soft::SharedMemory,
+    verbs::{Offer, Slot},
 };
+
+// The offsets in a ring's header, as in `struct rxe_queue_buf`. Each index has a cache line.
+const ENTRY_SHIFT: usize = 0;
+const INDEX_MASK: usize = 4;
+const PRODUCER: usize = 128;
+const CONSUMER: usize = 256;
+const ENTRIES: usize = 384;
+
+/// How many entries a ring for at least `entries` holds: one less than a power of two.
+pub(super) fn capacity_for(entries: u32) -> Result<u32> {
+    let slots = entries.max(1).checked_add(1);
+    Ok(slots
+        .and_then(u32::checked_next_power_of_two)
+        .ok_or(EINVAL)?
+        - 1)
+}
 
 #[derive(Clone)]
 pub(super) struct Ring {
@@ -29,13 +46,12 @@ pub(super) struct Ring {
 impl Ring {
     /// Makes a ring for at least `entries` of at least `size` bytes.
     pub(super) fn new(entries: u32, size: usize) -> Result<Self> {
-        let slots = entries.max(1).checked_add(1);
-        let slots = slots.and_then(u32::checked_next_power_of_two);
-        let (slots, size) = slots.zip(size.checked_next_power_of_two()).ok_or(EINVAL)?;
-        let bytes = size.checked_mul(slots as usize).ok_or(EINVAL)?;
+        let mask = capacity_for(entries)?;
+        let size = size.checked_next_power_of_two().ok_or(EINVAL)?;
+        let bytes = size.checked_mul(mask as usize + 1).ok_or(EINVAL)?;
         let ring = Self {
             memory: SharedMemory::new(bytes.checked_add(ENTRIES).ok_or(EINVAL)?)?,
-            mask: slots - 1,
+            mask,
             shift: size.ilog2(),
         };
         ring.memory.word::<ENTRY_SHIFT>().store(ring.shift, Relaxed);
@@ -48,8 +64,8 @@ impl Ring {
     }
 
     /// Lets the process map the ring.
-    pub(super) fn offer(&self, user: &User<'_>, slot: usize) -> Result<MapInfo> {
-        user.offer(slot, &self.memory)?.try_into()
+    pub(super) fn offer(&self, user: &User<'_>, slot: Slot) -> Result<Offer> {
+        user.offer(slot, self.memory.clone())
     }
 
     #[inline]
@@ -81,9 +97,12 @@ pub(super) struct Producer {
 }
 
 impl Producer {
-    /// Starts on a ring that holds `count` entries from its first slot on.
-    pub(super) fn new(ring: Ring, count: u32) -> Self {
-        Self { ring, index: count }
+    pub(super) fn new(ring: Ring) -> Self {
+        Self { ring, index: 0 }
+    }
+
+    pub(super) fn capacity(&self) -> u32 {
+        self.ring.capacity()
     }
 
     #[inline]
@@ -133,6 +152,10 @@ impl Consumer {
 
     pub(super) fn ring(&self) -> &Ring {
         &self.ring
+    }
+
+    pub(super) fn ring_mut(&mut self) -> &mut Ring {
+        &mut self.ring
     }
 
     #[inline]
@@ -186,7 +209,7 @@ mod tests {
     #[test]
     fn keeps_order_across_a_wrap_and_a_resize() -> Result {
         let ring = Ring::new(3, 48)?;
-        let (mut producer, mut consumer) = (Producer::new(ring.clone(), 0), Consumer::new(ring));
+        let (mut producer, mut consumer) = (Producer::new(ring.clone()), Consumer::new(ring));
         for byte in 0..3 {
             push(&mut producer, byte)?;
         }

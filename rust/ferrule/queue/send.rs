@@ -3,56 +3,92 @@
 //! Send queues.
 
 use super::{
-    abi::{MapInfo, SendWqe},
-    ring::{Consumer, Producer, Ring},
-    Destination, Request, Rules,
+    posted::{copy_prefix, Posted},
+    ring::{Consumer, Ring},
+    Abi, Data, Destination, Request, Rules, SendPoster, User,
 };
-use kernel::prelude::*;
-use rdma::verbs::{Address, SendRequest, Sge, User};
+use crate::limits::MAX_SGE;
+use kernel::{prelude::*, sync::Arc};
+use rdma::{
+    base::sync::SpinLockIrq,
+    new_spinlock_irq,
+    verbs::{Offer, Sge, Slot},
+};
+
+enum Source {
+    /// A process's ring, whose requests are checked as they are taken.
+    User(Abi, Consumer),
+    /// What a [`SendPoster`] has checked. The lock nests inside the requester's.
+    Kernel(Arc<SpinLockIrq<Posted<Request>>>),
+}
 
 /// The driver's end of a send queue: where requests come from.
 ///
 /// A request keeps its slot until it is released, which is what bounds those in progress.
 pub(crate) struct SendQueue {
-    ring: Consumer,
+    source: Source,
     rules: Rules,
     stride: usize,
 }
 
-/// A kernel user's end of a send queue.
-pub(crate) struct SendPoster {
-    ring: Producer,
-    rules: Rules,
-}
-
 impl SendQueue {
-    /// Makes a queue for at least `entries`. Inline data may use all the room that SGEs need.
-    pub(crate) fn new(entries: u32, mut rules: Rules) -> Result<(Self, SendPoster)> {
-        let for_inline = (rules.max_inline as usize).div_ceil(size_of::<Sge>());
-        let stride = for_inline.max(rules.max_sges as usize).max(1);
-        let bytes = stride.checked_mul(size_of::<Sge>()).ok_or(EINVAL)?;
-        rules.max_inline = bytes.try_into()?;
+    /// Makes a queue for at least `entries`, for a process that has `abi` or else a kernel user.
+    ///
+    /// SGEs and inline data share one room, and `rules` grow so that either may fill it. Providers
+    /// count the pieces of inline data against the SGE limit, so that must grow too.
+    pub(crate) fn new(entries: u32, mut rules: Rules, abi: Option<Abi>) -> Result<Self> {
+        const SGE: u32 = size_of::<Sge>() as u32;
+        // An ATOMIC WRITE keeps its value there, so there is always some room.
+        let stride = rules.max_inline.div_ceil(SGE).max(rules.max_sges).max(1);
+        rules.max_inline = stride.checked_mul(SGE).ok_or(EINVAL)?;
+        rules.max_sges = stride.min(MAX_SGE);
 
-        let ring = Ring::new(entries, bytes.saturating_add(size_of::<SendWqe>()))?;
-        let queue = Self {
-            ring: Consumer::new(ring.clone()),
+        let stride = stride as usize;
+        let source = match abi {
+            Some(abi) => {
+                let ring = Ring::new(entries, abi.send_header_size() + rules.max_inline as usize)?;
+                Source::User(abi, Consumer::new(ring))
+            }
+            None => {
+                let queue = new_spinlock_irq!(Posted::new(entries, stride)?);
+                Source::Kernel(Arc::pin_init(queue, GFP_KERNEL_ACCOUNT)?)
+            }
+        };
+        Ok(Self {
+            source,
             rules,
             stride,
-        };
-        let ring = Producer::new(ring, 0);
-        Ok((queue, SendPoster { ring, rules }))
+        })
     }
 
     pub(crate) fn capacity(&self) -> u32 {
-        self.ring.ring().capacity()
+        match &self.source {
+            Source::User(_, ring) => ring.ring().capacity(),
+            Source::Kernel(queue) => queue.lock().capacity(),
+        }
     }
 
     pub(crate) fn rules(&self) -> &Rules {
         &self.rules
     }
 
-    pub(crate) fn offer(&self, user: &User<'_>) -> Result<MapInfo> {
-        self.ring.ring().offer(user, 0)
+    /// Lets a process map its queue.
+    pub(crate) fn offer(&self, user: &User<'_>) -> Result<Offer> {
+        match &self.source {
+            Source::User(_, ring) => ring.ring().offer(user, Slot::SendQueue),
+            Source::Kernel(_) => Err(EINVAL),
+        }
+    }
+
+    /// The other end, if this is a kernel user's queue.
+    pub(crate) fn poster(&self) -> Option<SendPoster> {
+        match &self.source {
+            Source::User(..) => None,
+            Source::Kernel(queue) => Some(SendPoster {
+                queue: queue.clone(),
+                rules: self.rules,
+            }),
+        }
     }
 
     /// How many SGEs of room a request's SGEs or inline data can need.
@@ -62,7 +98,7 @@ impl SendQueue {
 
     /// Copies out the request that `ahead` unreleased ones precede, with its data into `room`.
     ///
-    /// `ah` looks up an address handle by its number.
+    /// `ah` looks up a process's address handle by its number.
     #[inline]
     pub(crate) fn take(
         &self,
@@ -70,35 +106,37 @@ impl SendQueue {
         room: &mut [Sge],
         ah: impl FnOnce(u32) -> Option<Destination>,
     ) -> Option<Request> {
-        Some(self.rules.decode(self.ring.peek(ahead)?, room, ah))
+        match &self.source {
+            Source::User(abi, ring) => {
+                Some(abi.read_send(ring.peek(ahead)?, &self.rules, room, ah))
+            }
+            Source::Kernel(queue) => {
+                let queue = queue.lock();
+                let (request, data) = queue.peek(ahead)?;
+                let used = match request.data {
+                    Data::Inline => request.len as usize,
+                    Data::Sges(count) => usize::from(count) * size_of::<Sge>(),
+                };
+                copy_prefix(room.as_mut_bytes(), data.as_bytes().get(..used)?);
+                Some(request)
+            }
+        }
     }
 
     /// Gives the oldest request's slot back.
     #[inline]
     pub(crate) fn release(&mut self) {
-        self.ring.release(1);
+        match &mut self.source {
+            Source::User(_, ring) => ring.release(1),
+            Source::Kernel(queue) => queue.lock().pop(),
+        }
     }
 
     /// Forgets every request.
     pub(crate) fn clear(&mut self) {
-        self.ring.release(self.ring.len());
-    }
-}
-
-impl SendPoster {
-    /// Adds a request. `route` says where an address leads.
-    pub(crate) fn post(
-        &mut self,
-        request: &SendRequest<'_>,
-        route: impl FnOnce(&Address) -> Destination,
-    ) -> Result {
-        let wqe = self.rules.encode(request, route)?;
-        self.ring.push(|entry| {
-            let mut rest = entry.skip(entry.write(wqe.as_bytes()));
-            match request.inline_data() {
-                Some(pieces) => pieces.for_each(|piece| rest = rest.skip(rest.write(piece))),
-                None => _ = rest.write(request.sges().as_bytes()),
-            }
-        })
+        match &mut self.source {
+            Source::User(_, ring) => ring.release(ring.len()),
+            Source::Kernel(queue) => queue.lock().clear(),
+        }
     }
 }

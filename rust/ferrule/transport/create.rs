@@ -7,7 +7,7 @@ use crate::{
     ids::{PdId, QpNumber},
     limits::{MAX_INLINE, MAX_SGE, MAX_WR},
     memory::Accessor,
-    queue::{abi::QpReply, Cq, RecvQueue, Rules, SendQueue},
+    queue::{Cq, RecvQueue, Reply, Rules, SendQueue, User},
 };
 use kernel::{
     prelude::*,
@@ -22,8 +22,8 @@ use rdma::{
         rcu::Entry,
         work::{Job, Work},
     },
-    new_spinlock_bh, new_spinlock_irq,
-    verbs::{QpCapacity, QpHandle, QpKind, QpState, SrqAttributes, Upcall, User},
+    new_spinlock_bh,
+    verbs::{QpCapacity, QpHandle, QpKind, QpState, SrqAttributes, Upcall},
 };
 
 /// The numbers of ordinary queue pairs. The first 16 are left for special ones.
@@ -53,13 +53,13 @@ impl Qp {
         }
         let rules = Rules {
             kind,
-            kernel: parts.user.is_none(),
             signal_all: parts.signal_all,
             max_sges: asked.send_sge,
             max_inline: asked.inline,
             max_sge_len: port.memory.max_sge_len(),
         };
-        let (sends, poster) = SendQueue::new(asked.send_wr, rules)?;
+        let abi = parts.user.as_ref().map(|user| *user.context());
+        let sends = SendQueue::new(asked.send_wr, rules, abi)?;
         let mut own = SrqAttributes {
             max_wr: 0,
             max_sge: 0,
@@ -68,15 +68,13 @@ impl Qp {
         let shares_receives = parts.srq.is_some();
         let receives = parts.srq.map(Ok).unwrap_or_else(|| {
             (own.max_wr, own.max_sge) = (asked.recv_wr, asked.recv_sge);
-            let queue = RecvQueue::new(parts.pd, own, parts.upcall.clone());
+            let queue = RecvQueue::new(parts.pd, own, parts.upcall.clone(), abi);
             queue.inspect(|queue| own = queue.attributes())
         })?;
         if let Some(user) = &parts.user {
             let recv = (!shares_receives).then(|| receives.offer(user));
-            user.reply(&QpReply {
-                recv: recv.transpose()?.unwrap_or_default(),
-                send: sends.offer(user)?,
-            })?;
+            let (recv, send) = (recv.transpose()?, sends.offer(user)?);
+            Reply::Qp { send, recv }.send(user)?;
         }
 
         let place = port.qps.reserve(match kind {
@@ -86,11 +84,12 @@ impl Qp {
         let (number, responder) = (QpNumber(place.number()), Responder::new(kind)?);
         let capacity = QpCapacity {
             send_wr: sends.capacity(),
-            send_sge: asked.send_sge,
+            send_sge: sends.rules().max_sges,
             inline: sends.rules().max_inline,
             recv_wr: own.max_wr,
             recv_sge: own.max_sge,
         };
+        let poster = sends.poster();
         let requester = Requester::new(sends)?;
         let qp = pin_init!(Self {
             port: port.clone(),
@@ -98,7 +97,7 @@ impl Qp {
             who: Accessor {
                 pd: parts.pd,
                 qp: number,
-                kernel: rules.kernel,
+                kernel: abi.is_none(),
             },
             handle: parts.handle,
             upcall: parts.upcall,
@@ -114,7 +113,7 @@ impl Qp {
             recv_work <- Work::new(static_lock_class!()),
             stream_work <- Work::new(static_lock_class!()),
             streaming: AtomicFlag::new(false),
-            poster <- new_spinlock_irq!(poster),
+            poster,
         });
         let qp = Arc::pin_init(qp, GFP_KERNEL_ACCOUNT)?;
         let send_job = Job::new(qp.clone(), Self::send_job, port.workers.anywhere.clone())?;

@@ -6,38 +6,38 @@ use super::{qp::takes_sends, Qp};
 use kernel::{prelude::*, sync::Arc};
 use rdma::{
     base::sync::{smp_mb, Bh},
-    verbs::{QpState, RecvRequest, SendRequest},
+    verbs::{Address, QpState, RecvChain, SendChain},
 };
 
 impl Qp {
-    /// Adds a kernel user's send request, which [`Qp::posted`] starts.
-    pub(crate) fn post_send(&self, request: &SendRequest<'_>) -> Result {
-        if !takes_sends(self.state()) {
-            return Err(EINVAL);
-        }
-        let route = |address: &_| self.port.destination(address, true);
-        self.poster.lock().post(request, route)
-    }
-
-    /// Starts what a kernel user has posted: here, unless interrupts are off.
-    pub(crate) fn posted(self: &Arc<Self>) {
+    /// Adds a kernel user's send requests, and starts those that were accepted.
+    pub(crate) fn post_send(self: &Arc<Self>, chain: SendChain<'_, impl AsRef<Address>>) -> Result {
+        let state = self.state();
+        let poster = self.poster.as_ref().filter(|_| takes_sends(state));
+        let result = poster
+            .ok_or(EINVAL)?
+            .post(chain, state == QpState::Error, |ah| {
+                self.port.destination(ah.as_ref(), true)
+            });
+        // With interrupts off the requester's lock cannot be taken, so a worker starts them.
         match Bh::can_disable() {
             true => _ = self.drive(false, || ()),
             false => self.send_work.schedule(),
         }
+        result
     }
 
-    /// Adds a kernel user's receive request.
-    pub(crate) fn post_recv(&self, request: &RecvRequest<'_>) -> Result {
+    /// Adds a kernel user's receive requests.
+    pub(crate) fn post_recv(&self, chain: RecvChain<'_>) -> Result {
         if self.shares_receives || self.state() == QpState::Reset {
             return Err(EINVAL);
         }
-        self.receives.post(request)?;
-        // Either the flush that follows an error sees the request, or this sees the error.
+        let result = self.receives.post(chain);
+        // Either the flush that follows an error sees the requests, or this sees the error.
         smp_mb();
         if self.state() == QpState::Error {
             self.recv_work.schedule();
         }
-        Ok(())
+        result
     }
 }

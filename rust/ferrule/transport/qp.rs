@@ -20,7 +20,7 @@ use kernel::{
 };
 use rdma::{
     base::{
-        sync::{cond_resched, Bh, SpinLockBh, SpinLockIrq},
+        sync::{cond_resched, Bh, SpinLockBh},
         work::{now, Work},
     },
     verbs::{QpCapacity, QpHandle, QpKind, QpState, Upcall},
@@ -58,9 +58,8 @@ pub(crate) struct Qp {
     pub(super) stream_work: Work<Self>,
     /// Whether `stream_work` has had a turn, and wants another, since `recv_work` last looked.
     pub(super) streaming: AtomicFlag,
-    /// For kernel users, who may post with interrupts off.
-    #[pin]
-    pub(super) poster: SpinLockIrq<SendPoster>,
+    /// Where a kernel user posts sends; `None` for a process.
+    pub(super) poster: Option<SendPoster>,
 }
 
 impl Qp {

@@ -42,14 +42,14 @@ pub enum CompletionKind {
     ReceiveWrite = 129,
 }
 
-/// What came with a message besides its payload.
+/// What a message carries besides its payload.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Extra {
     /// Nothing.
     None,
     /// Immediate data, in host order.
     Immediate(u32),
-    /// A key that the message invalidated.
+    /// A key of the receiver, which the message invalidates.
     Invalidated(u32),
 }
 

@@ -13,6 +13,8 @@ pub struct Address {
     pub dest: IpAddr,
     /// The interface that the source GID belongs to: the port's, or a VLAN on it.
     pub ifindex: i32,
+    /// The cookie of the network namespace that the interface is in.
+    pub namespace: u64,
     /// Whether the destination is a GID of that same interface.
     pub is_own: bool,
     /// The hop limit.

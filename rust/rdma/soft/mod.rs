@@ -3,3 +3,6 @@
 //! What a device without hardware needs, and a driver for a card does not.
 
 pub mod net;
+mod shared;
+
+pub use shared::SharedMemory;

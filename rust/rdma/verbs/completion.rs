@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Work completions, and their forms for kernel users and for processes.
+//! Work completions, and the `struct ib_wc` that kernel users get for one.
 
 use super::{CompletionKind, Datagram, Extra, Status};
 use bindings::*;
@@ -48,39 +48,12 @@ pub struct Completion {
 }
 
 impl Completion {
-    /// The `ex` field, and the flags that both forms have. They differ in the `invalidated` flag.
-    #[inline]
-    fn extra_and_flags(&self, invalidated: u32) -> (u32, u32) {
-        let grh = self.datagram.map_or(0, |_| IB_WC_GRH);
-        match self.extra {
-            Extra::None => (0, grh),
-            Extra::Immediate(data) => (data.to_be(), grh | IB_WC_WITH_IMM),
-            Extra::Invalidated(key) => (key, grh | invalidated),
-        }
-    }
-
-    /// The completion as a `struct ib_uverbs_wc`, in words.
-    #[inline]
-    pub fn to_user(&self) -> [u32; 12] {
-        static_assert!(size_of::<ib_uverbs_wc>() == size_of::<[u32; 12]>());
-        // libibverbs takes the flags as they are, and this is its `IBV_WC_WITH_INV`.
-        let (extra, flags) = self.extra_and_flags(1 << 3);
-        let [id0, id1]: [u32; 2] = zerocopy::transmute!(self.id);
-        let source = self.datagram.map_or(0, |datagram| datagram.source);
-        // RoCE has no service level. mlx5 puts the IP version in its place, and UCX relies on that.
-        let version = self
-            .datagram
-            .map_or(0, |from| if from.ipv6 { 1 } else { 2 });
-        let port = u32::from_ne_bytes([version, 0, super::device::PORT as u8, 0]);
-        let (status, kind) = (self.status as u32, self.kind as u32);
-        let (len, qp) = (self.len, self.qp_number);
-        [
-            id0, id1, status, kind, 0, len, extra, qp, source, flags, 0, port,
-        ]
-    }
-
     pub(super) fn to_kernel(self) -> ib_wc {
-        let (extra, mut flags) = self.extra_and_flags(IB_WC_WITH_INVALIDATE);
+        let (extra, mut flags) = match self.extra {
+            Extra::None => (0, 0),
+            Extra::Immediate(data) => (data.to_be(), IB_WC_WITH_IMM),
+            Extra::Invalidated(key) => (key, IB_WC_WITH_INVALIDATE),
+        };
         let mut wc = ib_wc {
             status: self.status as u32,
             opcode: self.kind as u32,
@@ -97,7 +70,7 @@ impl Completion {
                 true => RDMA_NETWORK_IPV6 as u8,
                 false => RDMA_NETWORK_IPV4 as u8,
             };
-            flags |= IB_WC_WITH_NETWORK_HDR_TYPE;
+            flags |= IB_WC_GRH | IB_WC_WITH_NETWORK_HDR_TYPE;
             if let Some(vlan) = datagram.vlan {
                 wc.vlan_id = vlan;
                 flags |= IB_WC_WITH_VLAN;

@@ -4,10 +4,10 @@
 
 use super::{
     upcall::{Consumer, Queue, Target, Ties},
-    Completion, Device, Object, Provider, Upcall, User,
+    Completion, ContextOps, Device, Object, Upcall, User,
 };
-use crate::mem::unsupported;
-use bindings::{ib_cq, ib_udata};
+use crate::base::unsupported;
+use bindings::{ib_cq, ib_cq_notify_flags, ib_udata};
 use kernel::{
     error::{from_result, VTABLE_DEFAULT_ERROR},
     prelude::*,
@@ -23,22 +23,25 @@ pub enum Arm {
     Next,
 }
 
-/// The verbs of completion queues.
+/// The verbs of completion queues. Resizing is optional.
 #[vtable]
-pub trait CqOps: Provider {
+pub trait CqOps: ContextOps {
     /// The driver's data for a completion queue, which is destroyed by dropping it.
     type Cq: Send + Sync;
 
-    /// Creates a queue for at least `entries`, and says how many it holds. May sleep.
+    /// Creates a queue for at least `entries`. May sleep.
     fn create_cq(
         &self,
         entries: u32,
         upcall: Arc<Upcall>,
-        user: Option<User<'_>>,
-    ) -> Result<(Self::Cq, u32)>;
+        user: Option<User<'_, Self::Context>>,
+    ) -> Result<Self::Cq>;
 
-    /// Resizes a process's queue, and says how many entries it holds. May sleep.
-    fn resize_cq(_cq: &Self::Cq, _entries: u32, _user: User<'_>) -> Result<u32> {
+    /// How many entries the queue holds. May sleep.
+    fn cq_capacity(cq: &Self::Cq) -> u32;
+
+    /// Makes a process's queue hold at least `entries`. May sleep.
+    fn resize_cq(_cq: &Self::Cq, _entries: u32, _user: User<'_, Self::Context>) -> Result {
         build_error!(VTABLE_DEFAULT_ERROR)
     }
 
@@ -95,9 +98,10 @@ impl<T: CqOps> Callbacks<T> {
                 (true, true) => Consumer::Kernel,
             };
             let ties = Ties::new(&**device, Target::Cq(raw), consumer)?;
-            let user = User::new(bindings::uverbs_driver_udata(attrs), &ties.offers);
-            let (data, entries) = device.create_cq((*attr).cqe, ties.upcall.clone(), user)?;
-            (*raw).cqe = entries.try_into()?;
+            let udata = (!attrs.is_null()).then(|| bindings::ib_attrs_udata(attrs));
+            let user = udata.and_then(|udata| User::new(udata, &ties.offers));
+            let data = device.create_cq((*attr).cqe, ties.upcall.clone(), user)?;
+            (*raw).cqe = T::cq_capacity(&data).try_into()?;
             Cq::<T>::init(raw, Queue { data, ties });
             Ok(0)
         })
@@ -115,8 +119,8 @@ impl<T: CqOps> Callbacks<T> {
         from_result(|| unsafe {
             let cq = Cq::<T>::from_raw(raw);
             let user = User::new(udata, &cq.ties.offers).ok_or(EINVAL)?;
-            let entries = T::resize_cq(&cq.data, entries, user)?;
-            (&raw mut (*raw).cqe).write_volatile(entries.try_into()?);
+            T::resize_cq(&cq.data, entries, user)?;
+            (&raw mut (*raw).cqe).write_volatile(T::cq_capacity(&cq.data).try_into()?);
             Ok(0)
         })
     }
@@ -134,13 +138,14 @@ impl<T: CqOps> Callbacks<T> {
         count as c_int
     }
 
-    unsafe extern "C" fn notify(raw: *mut ib_cq, flags: bindings::ib_cq_notify_flags) -> c_int {
-        let arm = match flags & bindings::IB_CQ_SOLICITED_MASK {
-            bindings::IB_CQ_SOLICITED => Arm::Solicited,
+    unsafe extern "C" fn notify(raw: *mut ib_cq, flags: ib_cq_notify_flags) -> c_int {
+        let kind = ib_cq_notify_flags(flags.0 & ib_cq_notify_flags::IB_CQ_SOLICITED_MASK.0);
+        let arm = match kind {
+            ib_cq_notify_flags::IB_CQ_SOLICITED => Arm::Solicited,
             _ => Arm::Next,
         };
         // SAFETY: The queue is alive.
         let waiting = T::arm_cq(unsafe { data::<T>(raw) }, arm);
-        (waiting && flags & bindings::IB_CQ_REPORT_MISSED_EVENTS != 0).into()
+        (waiting && flags.0 & ib_cq_notify_flags::IB_CQ_REPORT_MISSED_EVENTS.0 != 0).into()
     }
 }

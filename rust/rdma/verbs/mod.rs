@@ -12,12 +12,16 @@
 //!
 //! C header: [`include/rdma/ib_verbs.h`](srctree/include/rdma/ib_verbs.h)
 
+mod address;
 mod ah;
 mod attributes;
+mod chain;
 mod completion;
+mod context;
 mod cq;
 mod device;
 mod link;
+mod mmap;
 mod numbers;
 mod object;
 mod pma;
@@ -25,43 +29,30 @@ mod qp;
 mod qp_attributes;
 mod registry;
 mod request;
-mod shared;
 mod srq;
+mod trace;
 mod upcall;
 mod user;
 
 pub use crate::ib::*;
 pub use ah::AhOps;
 pub use attributes::{odp, DeviceAttributes, Identity, PortAttributes};
+pub use chain::{RecvChain, SendChain};
 pub use completion::{Completion, QpHandle};
+pub use context::ContextOps;
 pub use cq::{Arm, CqOps};
 pub use device::{Device, Provider};
 pub use link::{LinkDriver, LinkType};
+pub use mmap::{Mappable, Offer, Slot};
 pub use object::{Object, Pd};
 pub use pma::Traffic;
 pub use qp::{NewQp, QpOps};
 pub use qp_attributes::{QpCapacity, QpChange, QpStatus};
 pub use registry::DeviceHandle;
-pub use request::{opcode, Operands, RecvRequest, SendFlag, SendFlags, SendRequest};
-pub use shared::SharedMemory;
-pub use srq::{SrqAttributes, SrqOps};
+pub use request::{
+    opcode, Operation, RecvRequest, RemoteAddress, SendFlag, SendFlags, SendRequest,
+};
+pub use srq::{SrqAttributes, SrqChange, SrqOps};
+pub use trace::trace_qp_error;
 pub use upcall::Upcall;
-pub use user::{Offer, User};
-
-use kernel::prelude::*;
-
-/// Fires the `qp_error` tracepoint. `text` is formatted only if that is on. Any context.
-pub fn trace_qp_error(device: &CStr, qp: u32, text: kernel::fmt::Arguments<'_>) {
-    // SAFETY: It has no preconditions.
-    if !unsafe { bindings::trace_qp_error_enabled() } {
-        return;
-    }
-    let mut buffer = [0; 320];
-    let (line, size) = (buffer.as_mut_ptr(), buffer.len());
-    // SAFETY: `line` has `size` bytes, and `%pA` takes a pointer to format arguments. The first
-    // call leaves a C string there, and `device` is one too.
-    unsafe {
-        kernel::bindings::scnprintf(line, size, c"%pA".as_char_ptr(), &raw const text);
-        bindings::trace_qp_error(device.as_char_ptr(), qp, line);
-    }
-}
+pub use user::{Udata, User};

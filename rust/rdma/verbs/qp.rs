@@ -3,15 +3,14 @@
 //! Queue pairs.
 
 use super::{
-    ah::gid_to_ip,
-    cq,
-    request::post_receives,
-    srq,
+    address::gid_to_ip,
+    chain::{post_receives, post_sends},
+    cq, srq,
     upcall::{Consumer, Queue, Target, Ties},
-    AhOps, CqOps, Object, Pd, QpCapacity, QpChange, QpHandle, QpKind, QpStatus, RecvRequest,
-    SendRequest, SrqOps, Upcall, User,
+    AhOps, CqOps, Object, Pd, QpCapacity, QpChange, QpHandle, QpKind, QpStatus, RecvChain,
+    SendChain, SrqOps, Upcall, User,
 };
-use crate::mem::unsupported;
+use crate::base::unsupported;
 use bindings::{ib_gid, ib_qp, ib_qp_attr, ib_qp_init_attr, ib_recv_wr, ib_send_wr, ib_udata};
 use core::net::IpAddr;
 use kernel::{
@@ -41,17 +40,22 @@ pub struct NewQp<'a, T: QpOps> {
     /// Where its events go.
     pub upcall: Arc<Upcall>,
     /// The process that asks, or `None` for a kernel user.
-    pub user: Option<User<'a>>,
+    pub user: Option<User<'a, T::Context>>,
 }
 
 /// The verbs of queue pairs. They may sleep unless they say otherwise.
+///
+/// The doorbell and multicast are optional.
 #[vtable]
 pub trait QpOps: AhOps + CqOps + SrqOps {
     /// The driver's data for a queue pair, which is destroyed by dropping it.
     type Qp: Send + Sync;
 
-    /// Creates a queue pair, and gives its number.
-    fn create_qp(new: NewQp<'_, Self>) -> Result<(Self::Qp, u32)>;
+    /// Creates a queue pair.
+    fn create_qp(new: NewQp<'_, Self>) -> Result<Self::Qp>;
+
+    /// Its number, which never changes.
+    fn qp_number(qp: &Self::Qp) -> u32;
 
     /// Makes a change, or none of it. Calls on one queue pair may overlap.
     fn modify_qp(qp: &Self::Qp, change: &QpChange<'_>) -> Result;
@@ -59,17 +63,17 @@ pub trait QpOps: AhOps + CqOps + SrqOps {
     /// Reports the state and attributes.
     fn query_qp(qp: &Self::Qp) -> QpStatus;
 
-    /// Tells of requests that a process put in its ring. Calls on one queue pair may overlap.
-    fn doorbell(qp: &Self::Qp) -> Result;
+    /// Adds a kernel user's sends, with no others among them, and starts them. Any context.
+    fn post_send(qp: &Self::Qp, chain: SendChain<'_, Self::Ah>) -> Result;
 
-    /// Adds a kernel user's request; [`QpOps::posted`] follows. Any context.
-    fn post_send(qp: &Self::Qp, request: SendRequest<'_>) -> Result;
+    /// Adds a kernel user's receives, with no others among them. Any context.
+    fn post_recv(qp: &Self::Qp, chain: RecvChain<'_>) -> Result;
 
-    /// Tells that a kernel user has added a chain of send requests. Any context.
-    fn posted(qp: &Self::Qp);
-
-    /// Adds a kernel user's receive. Any context.
-    fn post_recv(qp: &Self::Qp, request: RecvRequest<'_>) -> Result;
+    /// Tells of requests that a process put in its ring, for a device with no doorbell register.
+    /// Calls on one queue pair may overlap.
+    fn doorbell(_qp: &Self::Qp) -> Result {
+        build_error!(VTABLE_DEFAULT_ERROR)
+    }
 
     /// Adds a datagram queue pair to a multicast group.
     fn attach_multicast(_qp: &Self::Qp, _group: IpAddr) -> Result {
@@ -85,6 +89,7 @@ pub trait QpOps: AhOps + CqOps + SrqOps {
 type Qp<T> = Object<ib_qp, Queue<<T as QpOps>::Qp>>;
 
 pub(super) fn add_ops<T: QpOps>(ops: &mut bindings::ib_device_ops) {
+    super::context::add_ops::<T>(ops);
     ops.size_ib_qp = Qp::<T>::SIZE;
     ops.create_qp = Some(Callbacks::<T>::create);
     ops.destroy_qp = Some(Callbacks::<T>::destroy);
@@ -128,7 +133,7 @@ impl<T: QpOps> Callbacks<T> {
             }
             let pd = Pd::<T>::from_raw((*raw).pd);
             let ties = Ties::new(&**pd.device(), Target::Qp(raw), Consumer::of(udata))?;
-            let (data, number) = T::create_qp(NewQp {
+            let data = T::create_qp(NewQp {
                 pd,
                 kind,
                 capacity: QpCapacity::from_raw(&init.cap),
@@ -141,7 +146,7 @@ impl<T: QpOps> Callbacks<T> {
                 user: User::new(udata, &ties.offers),
             })?;
             T::query_qp(&data).capacity.store(&mut init.cap);
-            (*raw).qp_num = number;
+            (*raw).qp_num = T::qp_number(&data);
             Qp::<T>::init(raw, Queue { data, ties });
             Ok(0)
         })
@@ -197,37 +202,24 @@ impl<T: QpOps> Callbacks<T> {
 
     unsafe extern "C" fn post_send(
         raw: *mut ib_qp,
-        mut wr: *const ib_send_wr,
+        wr: *const ib_send_wr,
         bad: *mut *const ib_send_wr,
     ) -> c_int {
-        // SAFETY: The pair is alive, the chain is valid and `bad` is writable. Only the requests of
-        // kernel users are read. A request may be reused as soon as it is posted, so its successor
-        // is read first.
-        from_result(|| unsafe {
+        // SAFETY: The pair is alive and `bad` is writable. Only a kernel user's requests are read.
+        unsafe {
             let qp = Self::data(raw);
-            if !(*raw).uobject.is_null() {
-                // A process may pass requests with the system call too, but their addresses and
-                // opcodes would be taken for a kernel user's.
-                bad.write(wr);
-                return match wr.is_null() {
-                    true => T::doorbell(qp).map(|()| 0),
-                    false => Err(unsupported()),
-                };
+            if (*raw).uobject.is_null() {
+                let datagram = QpKind::from_raw((*raw).qp_type).is_ok_and(QpKind::is_datagram);
+                return post_sends(wr, bad, datagram, |chain| T::post_send(qp, chain));
             }
-            let datagram = QpKind::from_raw((*raw).qp_type).is_ok_and(QpKind::is_datagram);
-            let mut result = Ok(0);
-            while !wr.is_null() {
-                let next = (*wr).next;
-                if let Err(error) = T::post_send(qp, SendRequest::from_raw::<T>(wr, datagram)) {
-                    bad.write(wr);
-                    result = Err(error);
-                    break;
-                }
-                wr = next;
+            // A process rings the doorbell with an empty list. It could pass requests too, but
+            // their addresses and opcodes would be trusted like a kernel user's.
+            bad.write(wr);
+            match T::HAS_DOORBELL && wr.is_null() {
+                true => from_result(|| T::doorbell(qp).map(|()| 0)),
+                false => unsupported().to_errno(),
             }
-            T::posted(qp);
-            result
-        })
+        }
     }
 
     unsafe extern "C" fn post_recv(
@@ -236,7 +228,7 @@ impl<T: QpOps> Callbacks<T> {
         bad: *mut *const ib_recv_wr,
     ) -> c_int {
         // SAFETY: The pair is alive, and the other arguments are passed on as they came.
-        unsafe { post_receives(wr, bad, |request| T::post_recv(Self::data(raw), request)) }
+        unsafe { post_receives(wr, bad, |chain| T::post_recv(Self::data(raw), chain)) }
     }
 
     unsafe extern "C" fn attach(raw: *mut ib_qp, gid: *mut ib_gid, _lid: u16) -> c_int {

@@ -3,7 +3,7 @@
 //! The attributes of a queue pair, and changes to them.
 
 use super::{device::PORT, Access, Address, Mtu, QpKind, QpSettings, QpState};
-use crate::mem::unsupported;
+use crate::base::unsupported;
 use bindings::*;
 use kernel::prelude::*;
 

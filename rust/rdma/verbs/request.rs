@@ -2,18 +2,18 @@
 
 //! Work requests as kernel users post them.
 
-use super::{ah, Access, Address, AhOps, Sge};
-use bindings::{ib_recv_wr, ib_send_wr};
+use super::{Access, Extra, Object, Sge};
+use bindings::{ib_ah, ib_send_wr};
 use kernel::prelude::*;
 
-/// The values of `enum ib_wr_opcode`. All but `REG_MR` are also those of the user ABI.
+/// The values of `enum ib_uverbs_wr_opcode`, which providers write into their rings.
 #[allow(missing_docs)]
 pub mod opcode {
     pub use bindings::{
         IB_WR_ATOMIC_CMP_AND_SWP as COMPARE_SWAP, IB_WR_ATOMIC_FETCH_AND_ADD as FETCH_ADD,
         IB_WR_ATOMIC_WRITE as ATOMIC_WRITE, IB_WR_BIND_MW as BIND, IB_WR_FLUSH as FLUSH,
         IB_WR_LOCAL_INV as LOCAL_INV, IB_WR_RDMA_READ as READ, IB_WR_RDMA_WRITE as WRITE,
-        IB_WR_RDMA_WRITE_WITH_IMM as WRITE_WITH_IMM, IB_WR_REG_MR as REG_MR, IB_WR_SEND as SEND,
+        IB_WR_RDMA_WRITE_WITH_IMM as WRITE_WITH_IMM, IB_WR_SEND as SEND,
         IB_WR_SEND_WITH_IMM as SEND_WITH_IMM, IB_WR_SEND_WITH_INV as SEND_WITH_INV,
     };
 }
@@ -48,7 +48,7 @@ impl SendFlags {
 /// # Safety
 ///
 /// If `count` is positive, `list` points to that many elements that do not change during `'a`.
-unsafe fn sges<'a>(list: *const bindings::ib_sge, count: c_int) -> &'a [Sge] {
+pub(super) unsafe fn sges<'a>(list: *const bindings::ib_sge, count: c_int) -> &'a [Sge] {
     match usize::try_from(count) {
         Ok(0) | Err(_) => &[],
         // SAFETY: The caller guarantees it, and the layouts agree.
@@ -56,29 +56,37 @@ unsafe fn sges<'a>(list: *const bindings::ib_sge, count: c_int) -> &'a [Sge] {
     }
 }
 
-/// What a send request has beyond the fields that all have.
+/// A place in the peer's memory.
+#[derive(Clone, Copy)]
 #[allow(missing_docs)]
-pub enum Operands<'a> {
-    None,
-    /// READ and WRITE.
-    Rdma {
-        addr: u64,
-        key: u32,
-    },
-    /// Compare-and-swap and fetch-and-add.
-    Atomic {
-        addr: u64,
-        key: u32,
-        compare_add: u64,
-        swap: u64,
-    },
+pub struct RemoteAddress {
+    pub addr: u64,
+    pub rkey: u32,
+}
+
+/// What a send request asks for. `A` is the driver's [`Ah`](super::AhOps::Ah).
+#[allow(missing_docs)]
+pub enum Operation<'a, A> {
+    /// A SEND on a connected queue pair.
+    Send(Extra),
     /// A SEND on a datagram queue pair.
     Datagram {
-        address: &'a Address,
+        ah: &'a A,
         qp: u32,
         qkey: u32,
+        extra: Extra,
     },
-    /// `REG_MR`: the new key, and the region as its last mapping left it.
+    Write(RemoteAddress, Extra),
+    Read(RemoteAddress),
+    CompareSwap {
+        at: RemoteAddress,
+        compare: u64,
+        swap: u64,
+    },
+    FetchAdd(RemoteAddress, u64),
+    /// `IB_WR_LOCAL_INV` of a key.
+    Invalidate(u32),
+    /// `IB_WR_REG_MR`: the new key, and the region as its last mapping left it.
     Register {
         key: u32,
         access: Access,
@@ -86,63 +94,61 @@ pub enum Operands<'a> {
         length: u64,
         page_size: u32,
     },
+    /// An opcode that this layer does not know, or any but a SEND on a datagram queue pair.
+    Unknown,
 }
 
-/// A `struct ib_send_wr`.
-///
-/// # Invariants
-///
-/// If `flags` has [`SendFlag::Inline`], `sges` are ranges of readable kernel memory.
-pub struct SendRequest<'a> {
-    /// What its completion will carry.
-    pub id: u64,
-    /// One of [`opcode`], or a value that the driver does not know.
-    pub opcode: u32,
-    /// Immediate data in network order, or the key to invalidate.
-    pub extra: u32,
-    /// The rest.
-    pub operands: Operands<'a>,
-    flags: SendFlags,
-    sges: &'a [Sge],
-}
-
-impl<'a> SendRequest<'a> {
+impl<A> Operation<'_, A> {
     /// # Safety
     ///
-    /// A kernel user is posting `wr` to a queue pair of a `Device<T>`, which is a datagram queue
-    /// pair if `datagram` is true, and that call lasts for `'a`.
-    pub(super) unsafe fn from_raw<T: AhOps>(wr: *const ib_send_wr, datagram: bool) -> Self {
+    /// As for [`SendRequest::from_raw`].
+    unsafe fn from_raw(wr: *const ib_send_wr, datagram: bool) -> Self {
         use opcode::*;
         // SAFETY: The opcode and the kind of queue pair say which structure `wr` starts. The user
         // keeps the handle or region that it names alive.
         unsafe {
-            let operands = match (*wr).opcode {
+            let opcode = (*wr).opcode;
+            let extra = match opcode {
+                SEND_WITH_IMM | WRITE_WITH_IMM => Extra::Immediate(u32::from_be((*wr).ex.imm_data)),
+                SEND_WITH_INV => Extra::Invalidated((*wr).ex.invalidate_rkey),
+                _ => Extra::None,
+            };
+            let remote = |addr, rkey| RemoteAddress { addr, rkey };
+            match opcode {
                 SEND | SEND_WITH_IMM if datagram => {
                     let wr = &*wr.cast::<bindings::ib_ud_wr>();
-                    Operands::Datagram {
-                        address: ah::address::<T>(wr.ah),
+                    Self::Datagram {
+                        ah: Object::<ib_ah, A>::from_raw(wr.ah),
                         qp: wr.remote_qpn,
                         qkey: wr.remote_qkey,
+                        extra,
                     }
                 }
-                _ if datagram => Operands::None,
+                _ if datagram => Self::Unknown,
+                SEND | SEND_WITH_IMM | SEND_WITH_INV => Self::Send(extra),
                 READ | WRITE | WRITE_WITH_IMM => {
                     let wr = &*wr.cast::<bindings::ib_rdma_wr>();
-                    let (addr, key) = (wr.remote_addr, wr.rkey);
-                    Operands::Rdma { addr, key }
+                    match opcode {
+                        READ => Self::Read(remote(wr.remote_addr, wr.rkey)),
+                        _ => Self::Write(remote(wr.remote_addr, wr.rkey), extra),
+                    }
                 }
                 COMPARE_SWAP | FETCH_ADD => {
                     let wr = &*wr.cast::<bindings::ib_atomic_wr>();
-                    Operands::Atomic {
-                        addr: wr.remote_addr,
-                        key: wr.rkey,
-                        compare_add: wr.compare_add,
-                        swap: wr.swap,
+                    let at = remote(wr.remote_addr, wr.rkey);
+                    match opcode {
+                        FETCH_ADD => Self::FetchAdd(at, wr.compare_add),
+                        _ => Self::CompareSwap {
+                            at,
+                            compare: wr.compare_add,
+                            swap: wr.swap,
+                        },
                     }
                 }
-                REG_MR => {
+                LOCAL_INV => Self::Invalidate((*wr).ex.invalidate_rkey),
+                bindings::IB_WR_REG_MR => {
                     let wr = &*wr.cast::<bindings::ib_reg_wr>();
-                    Operands::Register {
+                    Self::Register {
                         key: wr.key,
                         access: Access::from_bits(wr.access as u32),
                         iova: (*wr.mr).iova,
@@ -150,16 +156,45 @@ impl<'a> SendRequest<'a> {
                         page_size: (*wr.mr).page_size,
                     }
                 }
-                _ => Operands::None,
-            };
+                _ => Self::Unknown,
+            }
+        }
+    }
+}
+
+/// A `struct ib_send_wr`. `A` is the driver's [`Ah`](super::AhOps::Ah).
+///
+/// # Invariants
+///
+/// If `flags` has [`SendFlag::Inline`], `sges` are ranges of readable kernel memory.
+pub struct SendRequest<'a, A> {
+    /// What its completion will carry.
+    pub id: u64,
+    /// What it asks for.
+    pub operation: Operation<'a, A>,
+    flags: SendFlags,
+    sges: &'a [Sge],
+}
+
+impl<'a, A> SendRequest<'a, A> {
+    /// # Safety
+    ///
+    /// A kernel user is posting `wr`, in a call that lasts for `'a`, to a device whose address
+    /// handles hold an `A`. `datagram` says whether the queue pair is a datagram one.
+    pub(super) unsafe fn from_raw(wr: *const ib_send_wr, datagram: bool) -> Self {
+        // SAFETY: The caller guarantees it. The list is read only for operations that have one.
+        unsafe {
+            let operation = Operation::from_raw(wr, datagram);
             // INVARIANT: The addresses of an inline request are kernel pointers.
             Self {
                 id: (*wr).__bindgen_anon_1.wr_id,
-                opcode: (*wr).opcode,
-                extra: (*wr).ex.imm_data,
-                operands,
                 flags: SendFlags::from_bits((*wr).send_flags as u32),
-                sges: sges((*wr).sg_list, (*wr).num_sge),
+                sges: match operation {
+                    Operation::Invalidate(_) | Operation::Register { .. } => &[],
+                    Operation::Unknown => &[],
+                    _ => sges((*wr).sg_list, (*wr).num_sge),
+                },
+                operation,
             }
         }
     }
@@ -191,30 +226,4 @@ pub struct RecvRequest<'a> {
     pub id: u64,
     /// Its buffer.
     pub sges: &'a [Sge],
-}
-
-/// Passes each request of a chain to `post`, up to the first that fails, which goes to `bad`.
-///
-/// # Safety
-///
-/// `wr` and `bad` are the arguments of a `post_recv` or `post_srq_recv` in progress.
-pub(super) unsafe fn post_receives(
-    mut wr: *const ib_recv_wr,
-    bad: *mut *const ib_recv_wr,
-    mut post: impl FnMut(RecvRequest<'_>) -> Result,
-) -> c_int {
-    // SAFETY: The chain is valid and `bad` is writable. A request may be reused as soon as it is
-    // posted, so its successor is read first.
-    unsafe {
-        while !wr.is_null() {
-            let (next, id) = ((*wr).next, (*wr).__bindgen_anon_1.wr_id);
-            let sges = sges((*wr).sg_list, (*wr).num_sge);
-            if let Err(error) = post(RecvRequest { id, sges }) {
-                bad.write(wr);
-                return error.to_errno();
-            }
-            wr = next;
-        }
-    }
-    0
 }

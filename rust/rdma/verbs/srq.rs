@@ -3,13 +3,17 @@
 //! Shared receive queues.
 
 use super::{
-    request::post_receives,
+    chain::post_receives,
     upcall::{Consumer, Queue, Target, Ties},
-    Object, Pd, Provider, RecvRequest, Upcall, User,
+    ContextOps, Object, Pd, RecvChain, Upcall, User,
 };
-use crate::mem::unsupported;
-use bindings::{ib_recv_wr, ib_srq, ib_srq_attr, ib_udata};
-use kernel::{error::from_result, prelude::*, sync::Arc};
+use crate::base::unsupported;
+use bindings::{ib_recv_wr, ib_srq, ib_srq_attr, ib_srq_attr_mask, ib_udata};
+use kernel::{
+    error::{from_result, VTABLE_DEFAULT_ERROR},
+    prelude::*,
+    sync::Arc,
+};
 
 /// The size and limit of a shared receive queue.
 #[derive(Clone, Copy)]
@@ -22,33 +26,51 @@ pub struct SrqAttributes {
     pub limit: u32,
 }
 
+/// The [`SrqAttributes`] that one `modify_srq` sets.
+#[derive(Clone, Copy)]
+#[allow(missing_docs)]
+pub struct SrqChange {
+    pub max_wr: Option<u32>,
+    pub limit: Option<u32>,
+}
+
 /// The verbs of shared receive queues. All but `post_srq` may sleep.
+///
+/// A driver without such queues gives only `type Srq = ()`. One with them may leave out
+/// `modify_srq`.
 #[vtable]
-pub trait SrqOps: Provider {
+pub trait SrqOps: ContextOps {
     /// The driver's data for a queue, which is destroyed by dropping it.
     type Srq: Send + Sync;
 
     /// Creates a queue of at least the given size.
     fn create_srq(
-        pd: &Pd<Self>,
-        attributes: SrqAttributes,
-        upcall: Arc<Upcall>,
-        user: Option<User<'_>>,
-    ) -> Result<Self::Srq>;
+        _pd: &Pd<Self>,
+        _attributes: SrqAttributes,
+        _upcall: Arc<Upcall>,
+        _user: Option<User<'_, Self::Context>>,
+    ) -> Result<Self::Srq> {
+        build_error!(VTABLE_DEFAULT_ERROR)
+    }
 
-    /// Changes the size, the limit or both, or neither if it fails.
+    /// Makes the whole change, or none of it.
     fn modify_srq(
-        srq: &Self::Srq,
-        max_wr: Option<u32>,
-        limit: Option<u32>,
-        user: Option<User<'_>>,
-    ) -> Result;
+        _srq: &Self::Srq,
+        _change: SrqChange,
+        _user: Option<User<'_, Self::Context>>,
+    ) -> Result {
+        build_error!(VTABLE_DEFAULT_ERROR)
+    }
 
     /// Reports the actual size and limit.
-    fn query_srq(srq: &Self::Srq) -> SrqAttributes;
+    fn query_srq(_srq: &Self::Srq) -> SrqAttributes {
+        build_error!(VTABLE_DEFAULT_ERROR)
+    }
 
-    /// Adds a kernel user's request. Any context.
-    fn post_srq(srq: &Self::Srq, request: RecvRequest<'_>) -> Result;
+    /// Adds a kernel user's requests, with no others among them. Any context.
+    fn post_srq(_srq: &Self::Srq, _chain: RecvChain<'_>) -> Result {
+        build_error!(VTABLE_DEFAULT_ERROR)
+    }
 }
 
 type Srq<T> = Object<ib_srq, Queue<<T as SrqOps>::Srq>>;
@@ -62,12 +84,16 @@ pub(super) unsafe fn data<'a, T: SrqOps>(raw: *mut ib_srq) -> &'a T::Srq {
 }
 
 pub(super) fn add_ops<T: SrqOps>(ops: &mut bindings::ib_device_ops) {
-    ops.size_ib_srq = Srq::<T>::SIZE;
-    ops.create_srq = Some(Callbacks::<T>::create);
-    ops.destroy_srq = Some(Callbacks::<T>::destroy);
-    ops.modify_srq = Some(Callbacks::<T>::modify);
-    ops.query_srq = Some(Callbacks::<T>::query);
-    ops.post_srq_recv = Some(Callbacks::<T>::post);
+    if T::HAS_CREATE_SRQ {
+        ops.size_ib_srq = Srq::<T>::SIZE;
+        ops.create_srq = Some(Callbacks::<T>::create);
+        ops.destroy_srq = Some(Callbacks::<T>::destroy);
+        ops.query_srq = Some(Callbacks::<T>::query);
+        ops.post_srq_recv = Some(Callbacks::<T>::post);
+    }
+    if T::HAS_MODIFY_SRQ {
+        ops.modify_srq = Some(Callbacks::<T>::modify);
+    }
 }
 
 struct Callbacks<T>(T);
@@ -110,19 +136,22 @@ impl<T: SrqOps> Callbacks<T> {
     unsafe extern "C" fn modify(
         raw: *mut ib_srq,
         attr: *mut ib_srq_attr,
-        mask: bindings::ib_srq_attr_mask,
+        ib_srq_attr_mask(mask): ib_srq_attr_mask,
         udata: *mut ib_udata,
     ) -> c_int {
-        use bindings::{IB_SRQ_LIMIT, IB_SRQ_MAX_WR};
+        const MAX_WR: u32 = ib_srq_attr_mask::IB_SRQ_MAX_WR.0;
+        const LIMIT: u32 = ib_srq_attr_mask::IB_SRQ_LIMIT.0;
         // SAFETY: The queue is alive, and the fields that `mask` names are set.
         from_result(|| unsafe {
-            if mask & !(IB_SRQ_MAX_WR | IB_SRQ_LIMIT) != 0 {
+            if mask & !(MAX_WR | LIMIT) != 0 {
                 return Err(EINVAL);
             }
             let srq = Srq::<T>::from_raw(raw);
-            let max_wr = (mask & IB_SRQ_MAX_WR != 0).then(|| (*attr).max_wr);
-            let limit = (mask & IB_SRQ_LIMIT != 0).then(|| (*attr).srq_limit);
-            T::modify_srq(&srq.data, max_wr, limit, User::new(udata, &srq.ties.offers))?;
+            let change = SrqChange {
+                max_wr: (mask & MAX_WR != 0).then(|| (*attr).max_wr),
+                limit: (mask & LIMIT != 0).then(|| (*attr).srq_limit),
+            };
+            T::modify_srq(&srq.data, change, User::new(udata, &srq.ties.offers))?;
             Ok(0)
         })
     }
@@ -146,6 +175,6 @@ impl<T: SrqOps> Callbacks<T> {
         bad: *mut *const ib_recv_wr,
     ) -> c_int {
         // SAFETY: The queue is alive, and the other arguments are passed on as they came.
-        unsafe { post_receives(wr, bad, |request| T::post_srq(data::<T>(raw), request)) }
+        unsafe { post_receives(wr, bad, |chain| T::post_srq(data::<T>(raw), chain)) }
     }
 }

@@ -6,7 +6,7 @@
 //! `Documentation/infiniband/core_locking.rst`) and is called from a worker. The handlers of uverbs
 //! and of the core's own pollers only wake someone, and are called at once.
 
-use super::{user::Offers, Event, Provider};
+use super::{mmap::Offers, Event, Provider};
 use crate::{
     base::{
         sync::{Bh, SpinLockIrq},

@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Kernel memory that a process may map.
+//! Kernel memory that a process may map: where a software device keeps the rings of its queues.
 
-use crate::base::Span;
+use crate::{base::Span, verbs::Mappable};
 use core::ptr::NonNull;
 use kernel::{
+    alloc::allocator::Vmalloc,
+    mm::virt::VmaNew,
     page::PAGE_SIZE,
     prelude::*,
     sync::{atomic::Atomic, Arc},
@@ -53,6 +55,24 @@ impl SharedMemory {
         // SAFETY: The word is aligned and in bounds. Racing plain accesses are allowed by the
         // kernel's memory model.
         unsafe { Atomic::from_ptr(self.ptr.as_ptr().add(OFFSET).cast()) }
+    }
+}
+
+impl Mappable for SharedMemory {
+    fn size(&self) -> usize {
+        self.len
+    }
+
+    fn map(&self, vma: &VmaNew) -> Result {
+        vma.set_dontexpand();
+        vma.set_dontdump();
+        let vma = vma.set_mixedmap();
+        for (offset, address) in (0..self.len).zip(vma.start()..vma.end()).step_by(PAGE_SIZE) {
+            // SAFETY: The offset is within our vmalloc area, which outlives the borrow of the page.
+            let page = unsafe { Vmalloc::to_page(self.ptr.add(offset)) };
+            vma.vm_insert_page(address, &page)?;
+        }
+        Ok(())
     }
 }
 

@@ -6,23 +6,6 @@ use kernel::prelude::*;
 use rdma::verbs::Offer;
 use zerocopy_derive::Immutable;
 
-/// `RDMA_DRIVER_RXE`. Every command of the provider carries it.
-pub(crate) const DRIVER_ID: u32 = 14;
-/// The version of the ABI.
-pub(crate) const VERSION: u32 = 2;
-
-/// Offsets in a ring's header.
-pub(super) mod ring {
-    pub(crate) const ENTRY_SHIFT: usize = 0;
-    pub(crate) const INDEX_MASK: usize = 4;
-    pub(crate) const PRODUCER: usize = 128;
-    pub(crate) const CONSUMER: usize = 256;
-    pub(crate) const ENTRIES: usize = 384;
-}
-
-/// The size of a completion.
-pub(super) const CQE_SIZE: usize = 48;
-
 /// The lengths that end a request's header. SGEs or inline data follow.
 #[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
@@ -36,7 +19,7 @@ pub(super) struct Lengths {
 /// The header of a receive request.
 #[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
-pub(super) struct RecvWqe {
+pub(super) struct RecvHeader {
     pub(super) id: u64,
     _unused: u64,
     pub(super) lengths: Lengths,
@@ -45,7 +28,7 @@ pub(super) struct RecvWqe {
 /// The header of a send request.
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
-pub(super) struct SendWqe {
+pub(super) struct SendHeader {
     pub(super) id: u64,
     _unused: u32,
     pub(super) opcode: u32,
@@ -58,7 +41,7 @@ pub(super) struct SendWqe {
     pub(super) lengths: Lengths,
 }
 
-static_assert!(size_of::<RecvWqe>() == 40 && size_of::<SendWqe>() == 208);
+static_assert!(size_of::<RecvHeader>() == 40 && size_of::<SendHeader>() == 208);
 
 macro_rules! layouts {
     ($($(#[$doc:meta])* $vis:vis $name:ident { $($field:ident: $type:ty),+ $(,)? })+) => {$(
@@ -79,27 +62,36 @@ layouts! {
     /// The operands of FLUSH, whose length is in [`Lengths`].
     pub(super) Flush { addr: u64, unused: u32, key: u32, placement: u8, level: u8, pad: [u8; 6] }
     /// The operands of a datagram.
-    pub(super) Ud { qp: u32, qkey: u32, unused: u32, handle: u32 }
+    pub(super) Ud { qp: u32, qkey: u32, unused: u32, ah: u32 }
     /// The operands of a window's binding.
     pub(super) Bind { addr: u64, length: u64, region: u32, window: u32, key: u32, access: u32 }
-    /// The operands of a kernel user's datagram, which has no handle number. No part of the ABI.
-    pub(super) KernelUd {
-        ud: Ud, source: [u8; 16], dest: [u8; 16], ifindex: i32, flow_label: u32,
-        hop_limit: u8, traffic_class: u8, local: u8, pad: u8,
+
+    /// A completion: `struct ib_uverbs_wc`, which the provider reads as a `struct ibv_wc`.
+    pub(super) Cqe {
+        id: u64, status: u32, opcode: u32, vendor_error: u32, len: u32, extra: u32, qp: u32,
+        source_qp: u32, flags: u32, pkey_index: u16, source_lid: u16, service_level: u8,
+        path_bits: u8, port: u8, reserved: u8,
     }
-    /// The operands of a kernel user's fast registration. No part of the ABI.
-    pub(super) Register { iova: u64, length: u64, key: u32, access: u32, page_size: u32, pad: u32 }
 
     /// Where to map a ring: the reply to creating or resizing a completion queue.
-    pub(crate) MapInfo { offset: u64, size: u32, pad: u32 }
+    pub(super) MapInfo { offset: u64, size: u32, pad: u32 }
     /// The reply to creating a queue pair.
-    pub(crate) QpReply { recv: MapInfo, send: MapInfo }
+    pub(super) QpReply { recv: MapInfo, send: MapInfo }
     /// The reply to creating a shared receive queue.
-    pub(crate) SrqReply { ring: MapInfo, number: u32, reserved: u32 }
+    pub(super) SrqReply { ring: MapInfo, number: u32, reserved: u32 }
     /// The request to resize a shared receive queue: where the process wants a [`MapInfo`].
-    pub(crate) SrqResize { reply_to: u64 }
+    pub(super) SrqResize { reply_to: u64 }
     /// The reply to creating an address handle.
-    pub(crate) AhReply { number: u32, reserved: u32 }
+    pub(super) AhReply { number: u32, reserved: u32 }
+}
+
+static_assert!(size_of::<Cqe>() == 48);
+
+/// The bits of `flags`. They are libibverbs' and not the kernel's, which has another `WITH_INV`.
+impl Cqe {
+    pub(super) const GRH: u32 = 1 << 0;
+    pub(super) const WITH_IMM: u32 = 1 << 1;
+    pub(super) const WITH_INV: u32 = 1 << 3;
 }
 
 impl TryFrom<Offer> for MapInfo {

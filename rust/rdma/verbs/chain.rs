@@ -1,0 +1,103 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The lists of work requests that kernel users post in one call.
+//!
+//! A driver gets the whole list, so that it can hold its queue's lock from the first request to the
+//! last. Users rely on that: no other request may come between a registration, the SEND that
+//! advertises it, and the like. A request may be reused as soon as it is posted, so its successor
+//! is read first.
+
+use super::{request::sges, RecvRequest, SendRequest};
+use bindings::{ib_recv_wr, ib_send_wr};
+use core::marker::PhantomData;
+use kernel::{error::from_result, prelude::*};
+
+/// The send requests of one `ib_post_send`. `A` is the driver's [`Ah`](super::AhOps::Ah).
+///
+/// # Invariants
+///
+/// `rest` is the part of the list that is not posted yet. Each of its requests, with `datagram`,
+/// meets the requirements of [`SendRequest::from_raw`].
+pub struct SendChain<'a, A> {
+    rest: &'a mut *const ib_send_wr,
+    datagram: bool,
+    _ah: PhantomData<&'a A>,
+}
+
+impl<A> SendChain<'_, A> {
+    /// Passes each request to `post`, up to the first that fails. If the driver returns that error,
+    /// the user learns which request it was.
+    #[inline]
+    pub fn post_each(self, mut post: impl FnMut(&SendRequest<'_, A>) -> Result) -> Result {
+        while !self.rest.is_null() {
+            let wr = *self.rest;
+            // SAFETY: By the invariant.
+            let (next, request) = unsafe { ((*wr).next, SendRequest::from_raw(wr, self.datagram)) };
+            post(&request)?;
+            *self.rest = next;
+        }
+        Ok(())
+    }
+}
+
+/// Lets `post` post the list that starts at `wr`, and on failure stores the rest of it in `bad`.
+///
+/// # Safety
+///
+/// `wr` and `bad` are the arguments of a kernel user's `post_send` in progress, on a device whose
+/// address handles hold an `A`. `datagram` says whether the queue pair is a datagram one.
+pub(super) unsafe fn post_sends<A>(
+    mut wr: *const ib_send_wr,
+    bad: *mut *const ib_send_wr,
+    datagram: bool,
+    post: impl FnOnce(SendChain<'_, A>) -> Result,
+) -> c_int {
+    // INVARIANT: The caller guarantees it.
+    let result = post(SendChain {
+        rest: &mut wr,
+        datagram,
+        _ah: PhantomData,
+    });
+    // SAFETY: `bad` is writable.
+    from_result(|| result.map(|()| 0).inspect_err(|_| unsafe { bad.write(wr) }))
+}
+
+/// The receive requests of one `ib_post_recv` or `ib_post_srq_recv`.
+///
+/// # Invariants
+///
+/// The field is the part of the list that is not posted yet, of a call that lasts for `'a`.
+pub struct RecvChain<'a>(&'a mut *const ib_recv_wr);
+
+impl RecvChain<'_> {
+    /// As [`SendChain::post_each`].
+    #[inline]
+    pub fn post_each(self, mut post: impl FnMut(&RecvRequest<'_>) -> Result) -> Result {
+        // SAFETY: By the invariant.
+        while let Some(wr) = unsafe { self.0.as_ref() } {
+            let next = wr.next;
+            // SAFETY: Both members of the union are 64 bits of the user's choice, and the list of
+            // SGEs is valid during the call.
+            let (id, sges) = unsafe { (wr.__bindgen_anon_1.wr_id, sges(wr.sg_list, wr.num_sge)) };
+            post(&RecvRequest { id, sges })?;
+            *self.0 = next;
+        }
+        Ok(())
+    }
+}
+
+/// As [`post_sends`].
+///
+/// # Safety
+///
+/// `wr` and `bad` are the arguments of a `post_recv` or `post_srq_recv` in progress.
+pub(super) unsafe fn post_receives(
+    mut wr: *const ib_recv_wr,
+    bad: *mut *const ib_recv_wr,
+    post: impl FnOnce(RecvChain<'_>) -> Result,
+) -> c_int {
+    // INVARIANT: The caller guarantees it.
+    let result = post(RecvChain(&mut wr));
+    // SAFETY: `bad` is writable.
+    from_result(|| result.map(|()| 0).inspect_err(|_| unsafe { bad.write(wr) }))
+}

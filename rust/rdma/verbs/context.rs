@@ -1,0 +1,49 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! User contexts: what a process gets by opening the device, and owns all its objects through.
+
+use super::{Device, Object, Provider, Udata};
+use bindings::{ib_ucontext, ib_udata};
+use kernel::{error::from_result, prelude::*};
+
+/// The verbs of user contexts.
+#[vtable]
+pub trait ContextOps: Provider {
+    /// The driver's data for a context. It is dropped after every object of the context.
+    type Context: Send + Sync;
+
+    /// Creates a context. This is where a driver and its provider agree on an ABI. May sleep.
+    fn create_context(&self, udata: Udata<'_>) -> Result<Self::Context>;
+}
+
+pub(super) fn add_ops<T: ContextOps>(ops: &mut bindings::ib_device_ops) {
+    ops.size_ib_ucontext = Object::<ib_ucontext, T::Context>::SIZE;
+    ops.alloc_ucontext = Some(Callbacks::<T>::create);
+    ops.dealloc_ucontext = Some(Callbacks::<T>::destroy);
+    // Having it lets a device be removed while processes use it. Their next verb then fails.
+    ops.disassociate_ucontext = Some(Callbacks::<T>::disassociate);
+}
+
+struct Callbacks<T>(T);
+
+/// The core calls each of these with the arguments that `struct ib_device_ops` describes, on a
+/// context of a `Device<T>`, `create` first and `destroy` last. That is their safety requirement.
+#[allow(clippy::missing_safety_doc)]
+impl<T: ContextOps> Callbacks<T> {
+    unsafe extern "C" fn create(raw: *mut ib_ucontext, udata: *mut ib_udata) -> c_int {
+        // SAFETY: The core allocated `size_ib_ucontext` bytes and set the device. Only a process
+        // makes a context, so `udata` is that of its call.
+        from_result(|| unsafe {
+            let device = Device::<T>::from_raw((*raw).device);
+            Object::init(raw, device.create_context(Udata::new(udata))?);
+            Ok(0)
+        })
+    }
+
+    unsafe extern "C" fn destroy(raw: *mut ib_ucontext) {
+        // SAFETY: This is the context's last use.
+        drop(unsafe { Object::<_, T::Context>::take(raw) });
+    }
+
+    extern "C" fn disassociate(_: *mut ib_ucontext) {}
+}

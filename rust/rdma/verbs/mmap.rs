@@ -1,0 +1,130 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Memory that a process may map from its context's file, such as the ring of a queue.
+
+use bindings::{ib_ucontext, rdma_user_mmap_entry};
+use core::ptr::null_mut;
+use kernel::{
+    error::{from_result, to_result},
+    mm::virt::VmaNew,
+    page::PAGE_SHIFT,
+    prelude::*,
+    sync::{
+        atomic::{Atomic, Full},
+        Arc,
+    },
+    types::Opaque,
+};
+
+/// Memory that a driver can put in a process's address space.
+///
+/// A mapping can outlive this value and the device, so it must hold its pages itself.
+pub trait Mappable: Send + Sync {
+    /// The size in bytes, a multiple of a page.
+    fn size(&self) -> usize;
+
+    /// Fills `vma`, which is shared and exactly [`size`](Self::size) long. May sleep.
+    fn map(&self, vma: &VmaNew) -> Result;
+}
+
+/// What a piece of mappable memory is to its object, which offers one of each at most.
+#[derive(Clone, Copy)]
+#[allow(missing_docs)]
+pub enum Slot {
+    SendQueue,
+    RecvQueue,
+    CompletionQueue,
+}
+
+/// The arguments with which a process can `mmap` a [`Mappable`].
+#[derive(Clone, Copy, Default)]
+pub struct Offer {
+    /// The offset in the context's file.
+    pub offset: u64,
+    /// The exact length.
+    pub len: usize,
+}
+
+/// An entry of a context's table of mappable offsets.
+#[repr(C)]
+struct Entry {
+    raw: Opaque<rdma_user_mmap_entry>,
+    memory: Arc<dyn Mappable>,
+}
+
+/// The offers of one verbs object, by [`Slot`]. They end with it, and so before its context.
+///
+/// # Invariants
+///
+/// Each pointer is null or an inserted [`Entry`] whose first reference this value owns.
+pub(super) struct Offers([Atomic<*mut Entry>; 3]);
+
+impl Offers {
+    pub(super) fn new() -> Self {
+        Self([(); 3].map(|()| Atomic::new(null_mut())))
+    }
+
+    /// # Safety
+    ///
+    /// `context` is that of the object that owns `self`.
+    pub(super) unsafe fn insert(
+        &self,
+        context: *mut ib_ucontext,
+        slot: Slot,
+        memory: Arc<dyn Mappable>,
+    ) -> Result<Offer> {
+        let (raw, len) = (Opaque::zeroed(), memory.size());
+        let entry = KBox::new(Entry { raw, memory }, GFP_KERNEL_ACCOUNT)?;
+        let raw = entry.raw.get();
+        // SAFETY: The context is alive. Once inserted, the entry stays where it is until
+        // `mmap_free`.
+        let page = unsafe {
+            to_result(bindings::rdma_user_mmap_entry_insert(context, raw, len))?;
+            (*raw).start_pgoff
+        };
+        Self::replace(&self.0[slot as usize], KBox::into_raw(entry));
+        let offset = (page as u64) << PAGE_SHIFT;
+        Ok(Offer { offset, len })
+    }
+
+    fn replace(slot: &Atomic<*mut Entry>, entry: *mut Entry) {
+        // SAFETY: By the invariant the old entry is ours to remove, or null, which is allowed.
+        unsafe { bindings::rdma_user_mmap_entry_remove(slot.xchg(entry, Full).cast()) };
+    }
+}
+
+impl Drop for Offers {
+    fn drop(&mut self) {
+        for slot in &self.0 {
+            Self::replace(slot, null_mut());
+        }
+    }
+}
+
+pub(super) fn add_ops(ops: &mut bindings::ib_device_ops) {
+    ops.mmap = Some(mmap);
+    ops.mmap_free = Some(mmap_free);
+}
+
+/// # Safety
+///
+/// The core calls it with a context of ours and the area that is being set up.
+unsafe extern "C" fn mmap(context: *mut ib_ucontext, vma: *mut bindings::vm_area_struct) -> c_int {
+    // SAFETY: The caller guarantees the arguments. Every entry of the context is an `Entry`, and
+    // the lookup holds it and checks that the area is shared and exactly as long as its memory.
+    from_result(|| unsafe {
+        let entry = bindings::rdma_user_mmap_entry_get(context, vma);
+        let memory = &entry.cast::<Entry>().as_ref().ok_or(EINVAL)?.memory;
+        let result = memory.map(VmaNew::from_raw(vma));
+        bindings::rdma_user_mmap_entry_put(entry);
+        result.map(|()| 0)
+    })
+}
+
+/// # Safety
+///
+/// The core calls it when the last reference to an entry from [`Offers::insert`] is gone.
+unsafe extern "C" fn mmap_free(entry: *mut rdma_user_mmap_entry) {
+    // SAFETY: The caller guarantees it.
+    drop(unsafe { KBox::from_raw(entry.cast::<Entry>()) });
+}
