@@ -44,6 +44,7 @@ def _clippy(target: Kernel) -> None:
     strict = ["CLIPPY=1", "KRUSTFLAGS=-Dwarnings", "KCFLAGS=-Werror"]
     command = target.make("-s", f"M={paths.CHECKOUT}", f"MO={out}", *strict)
     steps.step("clippy", command, paths.LOGS / "lint-clippy.log")
+    clippy_without_testing(target, out)
 
 
 def clippy_without_testing(target: Kernel, out: Path) -> None:
@@ -51,11 +52,12 @@ def clippy_without_testing(target: Kernel, out: Path) -> None:
     options = (target.tree / "include/generated/rustc_cfg").read_text()
     fewer = out / "production.cfg"
     fewer.write_text(_TESTING_OPTION.sub("", options))
+    from_kbuild = ["RUSTC_BOOTSTRAP=1", f"CLIPPY_CONF_DIR={target.tree}/source"]
     for crate in ("rdma", "ferrule"):
         words = build.rustc_command(out, crate)
         (index,) = (at for at, word in enumerate(words) if word.endswith("/rustc_cfg"))
         words[index] = f"@{fewer}"
-        command = ["env", "RUSTC_BOOTSTRAP=1", *words, f"--emit=metadata={out}/production.rmeta"]
+        command = ["env", *from_kbuild, *words, f"--emit=metadata={out}/production.rmeta"]
         steps.step("clippy without KUnit", command, paths.LOGS / "lint-clippy.log", cwd=out)
 
 
