@@ -17,6 +17,11 @@ const char *device_name(void)
 	return getenv("FERRULE_DEV") ?: "fer0";
 }
 
+bool is_iwarp(const struct device *device)
+{
+	return device->context->device->transport_type == IBV_TRANSPORT_IWARP;
+}
+
 struct device *device_open(void)
 {
 	return device_open_named(device_name());
@@ -40,7 +45,7 @@ struct device *device_open_named(const char *name)
 	CHECK_OK(ibv_query_device_ex(device->context, NULL, &device->attr));
 	CHECK_OK(ibv_query_port(device->context, PORT, &port));
 	device->mtu = port.active_mtu;
-	device_use_gid(device, 1);
+	device_use_gid(device, is_iwarp(device) ? 0 : 1);
 	return device;
 }
 

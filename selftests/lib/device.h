@@ -28,6 +28,7 @@ struct device *device_open_named(const char *name);
 struct device *device_with_new_pd(const struct device *device);
 /* The default is index 1, the IPv4 address. */
 void device_use_gid(struct device *device, int index);
+bool is_iwarp(const struct device *device);
 void device_close(struct device *device);
 
 /* Fails unless the next asynchronous event has this type. Acknowledges it. */

@@ -82,6 +82,9 @@ bool debug_kernel(void);
 /* The count for this form of the test, a fifth of it on the debug kernel. */
 unsigned long scaled(unsigned long short_count, unsigned long long_count);
 
+/* Binds the calling thread to CPU 0 or 1, or skips the case if there are not both. */
+void run_on_cpu(int cpu);
+
 /* FERRULE_SEED, or a fixed number. */
 uint64_t random_seed(void);
 uint64_t random_next(uint64_t *state);

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <linux/userfaultfd.h>
 #include <poll.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -53,4 +54,39 @@ void stall_release(struct stall *stall, uint64_t seed)
 	CHECK_SYS(ioctl(stall->fd, UFFDIO_COPY, &copy));
 	CHECK_SYS(close(stall->fd));
 	free(contents);
+}
+
+struct trickle {
+	struct stall stall;
+	const uint8_t *contents;
+	unsigned int ms;
+};
+
+static void *supply_pages(void *argument)
+{
+	const struct trickle *trickle = argument;
+	struct pollfd ready = { .fd = trickle->stall.fd, .events = POLLIN };
+	struct uffd_msg message;
+
+	while (CHECK_SYS(poll(&ready, 1, -1))) {
+		struct uffdio_copy copy = { .len = PAGE };
+
+		/* Whoever waited may have gone since. */
+		if (read(ready.fd, &message, sizeof(message)) < 0)
+			continue;
+		copy.dst = message.arg.pagefault.address;
+		copy.src = (uintptr_t)trickle->contents + copy.dst - (uintptr_t)trickle->stall.start;
+		sleep_ms(trickle->ms);
+		CHECK(!ioctl(ready.fd, UFFDIO_COPY, &copy) || errno == EEXIST);
+	}
+	return NULL;
+}
+
+void stall_trickle(struct stall stall, const void *contents, unsigned int ms)
+{
+	struct trickle *trickle = CHECK_PTR(malloc(sizeof(*trickle)));
+	pthread_t thread;
+
+	*trickle = (struct trickle){ stall, contents, ms };
+	CHECK_OK(pthread_create(&thread, NULL, supply_pages, trickle));
 }

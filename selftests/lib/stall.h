@@ -18,5 +18,7 @@ struct stall stall_begin(void *start, size_t length);
 void *stall_wait(struct stall *stall);
 /* Supplies all the pages, filled with the pattern of @seed, and ends the stall. */
 void stall_release(struct stall *stall, uint64_t seed);
+/* Has a thread supply each page from @contents, @ms after somebody begins to wait for it. */
+void stall_trickle(struct stall stall, const void *contents, unsigned int ms);
 
 #endif

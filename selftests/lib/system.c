@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Time, the form of the run, seeded numbers, small files and commands. */
+/* Time, CPUs, the form of the run, seeded numbers, small files and commands. */
 #include <fcntl.h>
 #include <limits.h>
+#include <sched.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -51,6 +52,17 @@ unsigned long scaled(unsigned long short_count, unsigned long long_count)
 	unsigned long count = long_form() ? long_count : short_count;
 
 	return debug_kernel() ? (count + 4) / 5 : count;
+}
+
+void run_on_cpu(int cpu)
+{
+	cpu_set_t only;
+
+	if (sysconf(_SC_NPROCESSORS_ONLN) < 2)
+		ktap_skip("needs two CPUs");
+	CPU_ZERO(&only);
+	CPU_SET(cpu, &only);
+	CHECK_SYS(sched_setaffinity(0, sizeof(only), &only));
 }
 
 uint64_t random_seed(void)

@@ -122,17 +122,23 @@ enum ibv_wc_status transfer(struct endpoint *endpoint, enum ibv_wr_opcode opcode
 	return wc.status;
 }
 
+void post_move(struct pair pair, uint64_t id, enum ibv_wr_opcode opcode, struct buffer *to,
+	       size_t to_offset, struct buffer *from, size_t from_offset, uint32_t length)
+{
+	if (opcode == IBV_WR_SEND)
+		post_recv(pair.b, id, local_at(to, to_offset, length));
+	if (opcode == IBV_WR_RDMA_READ)
+		post_send(pair.a, id, opcode, local_at(to, to_offset, length),
+			  remote_at(from, from_offset));
+	else
+		post_send(pair.a, id, opcode, local_at(from, from_offset, length),
+			  remote_at(to, to_offset));
+}
+
 void move_bytes(struct pair pair, enum ibv_wr_opcode opcode, struct buffer *to, size_t to_offset,
 		struct buffer *from, size_t from_offset, uint32_t length)
 {
-	if (opcode == IBV_WR_SEND)
-		post_recv(pair.b, 0, local_at(to, to_offset, length));
-	if (opcode == IBV_WR_RDMA_READ)
-		post_send(pair.a, 0, opcode, local_at(to, to_offset, length),
-			  remote_at(from, from_offset));
-	else
-		post_send(pair.a, 0, opcode, local_at(from, from_offset, length),
-			  remote_at(to, to_offset));
+	post_move(pair, 0, opcode, to, to_offset, from, from_offset, length);
 	EXPECT_OK(pair.a->send_cq, 0);
 	if (opcode == IBV_WR_SEND)
 		CHECK_EQ(EXPECT_OK(pair.b->recv_cq, 0).byte_len, length);

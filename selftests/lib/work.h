@@ -35,6 +35,9 @@ void expect_idle_at(const char *file, int line, struct ibv_cq *cq);
 /* Posts one request and returns the status that it completes with. */
 enum ibv_wc_status transfer(struct endpoint *endpoint, enum ibv_wr_opcode opcode,
 			    struct ibv_sge local, struct ibv_sge remote);
+/* Posts a SEND with its receive, a WRITE or a READ, with pair.a as the requester. */
+void post_move(struct pair pair, uint64_t id, enum ibv_wr_opcode opcode, struct buffer *to,
+	       size_t to_offset, struct buffer *from, size_t from_offset, uint32_t length);
 /*
  * Moves bytes between two buffers by SEND, WRITE or READ, with pair.a as the
  * requester of an RC pair, and fails unless that succeeds.
