@@ -3,6 +3,7 @@
 //! Wrappers of general kernel services that the `kernel` crate lacks. None knows of RDMA.
 
 pub mod inject;
+pub mod netdev;
 pub mod param;
 pub mod percpu;
 pub mod rcu;

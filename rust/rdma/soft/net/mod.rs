@@ -7,7 +7,6 @@
 //! [`Arrival`] to its [`Handler`].
 
 mod arrival;
-mod device;
 mod flow;
 mod headers;
 mod link;
@@ -16,8 +15,8 @@ mod route;
 mod service;
 mod train;
 
+pub use crate::base::netdev::{Name, NetDevice};
 pub use arrival::{Arrival, Handler};
-pub use device::{Name, NetDevice};
 pub use flow::{Flow, FlowSpec};
 pub use headers::{Headers, IpHeader, Ipv4Header, Ipv6Header, UdpHeader};
 pub use link::Link;

@@ -11,10 +11,9 @@
 //! C header: [`include/net/udp_tunnel.h`](srctree/include/net/udp_tunnel.h)
 
 use super::{
-    device::Rtnl, flow::words, link::Attachment, Arrival, Event, Handler, Link, NetDevice,
-    Notifier, Observer,
+    flow::words, link::Attachment, Arrival, Event, Handler, Link, NetDevice, Notifier, Observer,
 };
-use crate::base::sync::Bh;
+use crate::base::{netdev::Rtnl, sync::Bh};
 use core::{
     net::IpAddr,
     ptr::{null, null_mut},

@@ -5,21 +5,35 @@
 //! C header: [`include/linux/netdevice.h`](srctree/include/linux/netdevice.h)
 
 use core::ptr::NonNull;
-use kernel::{fmt, prelude::*, sync::aref::AlwaysRefCounted, types::Opaque};
+use kernel::{
+    fmt,
+    prelude::*,
+    sync::{aref::AlwaysRefCounted, rcu},
+    types::Opaque,
+};
 
 /// A `struct net_device`.
 ///
 /// Unregistering a device waits for its last reference, so whoever keeps an
-/// [`ARef`](kernel::sync::aref::ARef) must drop it soon after [`Event::Unregister`].
+/// [`ARef`](kernel::sync::aref::ARef) must drop it soon after `NETDEV_UNREGISTER`.
 ///
-/// The getters take no lock. Their results are snapshots, and an [`Observer`] learns of changes.
+/// The getters take no lock. Their results are snapshots, and a notifier learns of changes.
+///
+/// # Examples
+///
+/// ```
+/// use rdma::base::netdev::NetDevice;
+///
+/// fn report(device: &NetDevice) {
+///     if device.is_up() && device.has_carrier() {
+///         pr_info!("{} carries {} bytes\n", device.name(), device.mtu());
+///     }
+/// }
+/// ```
 ///
 /// # Invariants
 ///
 /// The device is allocated and reference counted.
-///
-/// [`Event::Unregister`]: super::Event::Unregister
-/// [`Observer`]: super::Observer
 #[repr(transparent)]
 pub struct NetDevice(Opaque<bindings::net_device>);
 
@@ -52,8 +66,28 @@ impl NetDevice {
         unsafe { &*raw.cast() }
     }
 
+    #[inline]
     pub(crate) fn as_raw(&self) -> *mut bindings::net_device {
         self.0.get()
+    }
+
+    /// The device's namespace, which the RTNL lock or an RCU read section keeps allocated.
+    pub(crate) fn net(&self) -> *mut bindings::net {
+        // SAFETY: The device is alive.
+        unsafe { bindings::dev_net(self.as_raw()) }
+    }
+
+    /// The cookie of the device's namespace: a number that no other namespace ever has.
+    pub fn namespace(&self) -> u64 {
+        let _rcu = rcu::read_lock();
+        // SAFETY: The namespace outlives the RCU read section, and its cookie never changes.
+        unsafe { (*self.net()).net_cookie }
+    }
+
+    /// Whether the device is registered, and not on its way out.
+    pub fn is_registered(&self) -> bool {
+        // SAFETY: The device is alive.
+        unsafe { bindings::dev_is_registered(self.as_raw()) }
     }
 
     /// The index, unique within the device's namespace.
@@ -105,6 +139,14 @@ impl NetDevice {
         // SAFETY: The device is alive.
         unsafe { bindings::is_vlan_dev(self.as_raw()) }
     }
+
+    /// Whether the device is a namespace's `lo`.
+    #[inline]
+    pub fn is_loopback(&self) -> bool {
+        // SAFETY: The device is alive, and the read is a `READ_ONCE`.
+        let flags = unsafe { (&raw const (*self.as_raw()).flags).read_volatile() };
+        flags & bindings::IFF_LOOPBACK != 0
+    }
 }
 
 impl PartialEq for NetDevice {
@@ -132,11 +174,11 @@ impl fmt::Display for Name {
 }
 
 /// Holds the lock under which devices are registered, moved and configured.
-pub(super) struct Rtnl(kernel::types::NotThreadSafe);
+pub(crate) struct Rtnl(kernel::types::NotThreadSafe);
 
 impl Rtnl {
     /// Takes the lock. Sleeps.
-    pub(super) fn lock() -> Self {
+    pub(crate) fn lock() -> Self {
         // SAFETY: It has no preconditions beyond a context that may sleep.
         unsafe { bindings::rtnl_lock() };
         Self(kernel::types::NotThreadSafe)
@@ -147,7 +189,7 @@ impl Rtnl {
     /// # Safety
     ///
     /// The lock is held for as long as the result lives, and the result is never dropped.
-    pub(super) unsafe fn assume() -> core::mem::ManuallyDrop<Self> {
+    pub(crate) unsafe fn assume() -> core::mem::ManuallyDrop<Self> {
         core::mem::ManuallyDrop::new(Self(kernel::types::NotThreadSafe))
     }
 }
