@@ -11,7 +11,6 @@
 
 #define PORT		1
 #define GID_INDEX	1
-#define PATIENCE	(60 * HZ)
 
 static char *device = "fer0";
 module_param(device, charp, 0444);
@@ -49,10 +48,28 @@ void rig_suite_exit(struct kunit_suite *suite)
 	found = NULL;
 }
 
-static void connect_qp(struct kunit *test, struct ib_qp *qp, struct ib_qp *peer)
+struct rdma_ah_attr rig_own_address(struct kunit *test)
+{
+	struct rdma_ah_attr address = { .type = RDMA_AH_ATTR_TYPE_ROCE };
+	const struct ib_gid_attr *source = rdma_get_gid_attr(found, PORT, GID_INDEX);
+	union ib_gid gid;
+	int ret;
+
+	KUNIT_ASSERT_NOT_ERR_OR_NULL(test, source);
+	gid = source->gid;
+	ret = rdma_read_gid_l2_fields(source, NULL, address.roce.dmac);
+	rdma_put_gid_attr(source);
+	KUNIT_ASSERT_EQ(test, ret, 0);
+	rdma_ah_set_port_num(&address, PORT);
+	rdma_ah_set_grh(&address, &gid, 0, GID_INDEX, 64, 0);
+	return address;
+}
+
+void rig_connect_qp(struct kunit *test, struct ib_qp *qp, struct ib_qp *peer)
 {
 	struct ib_qp_attr attr = {
 		.port_num = PORT,
+		.qkey = RIG_QKEY,
 		.qp_access_flags = IB_ACCESS_REMOTE_READ | IB_ACCESS_REMOTE_WRITE,
 		.path_mtu = IB_MTU_1024,
 		.dest_qp_num = peer->qp_num,
@@ -62,34 +79,27 @@ static void connect_qp(struct kunit *test, struct ib_qp *qp, struct ib_qp *peer)
 		.timeout = 18,
 		.retry_cnt = 7,
 		.rnr_retry = 7,
-		.ah_attr.type = RDMA_AH_ATTR_TYPE_ROCE,
+		.ah_attr = rig_own_address(test),
 	};
-	const struct ib_gid_attr *source = rdma_get_gid_attr(qp->device, PORT, GID_INDEX);
-	union ib_gid gid;
-	int ret;
+	int init = IB_QP_PKEY_INDEX | IB_QP_PORT, rtr = 0, rts = IB_QP_SQ_PSN;
 
-	KUNIT_ASSERT_NOT_ERR_OR_NULL(test, source);
-	gid = source->gid;
-	ret = rdma_read_gid_l2_fields(source, NULL, attr.ah_attr.roce.dmac);
-	rdma_put_gid_attr(source);
-	KUNIT_ASSERT_EQ(test, ret, 0);
-	rdma_ah_set_port_num(&attr.ah_attr, PORT);
-	rdma_ah_set_grh(&attr.ah_attr, &gid, 0, GID_INDEX, 64, 0);
+	if (qp->qp_type == IB_QPT_UD) {
+		init |= IB_QP_QKEY;
+	} else {
+		init |= IB_QP_ACCESS_FLAGS;
+		rtr |= IB_QP_AV | IB_QP_PATH_MTU | IB_QP_DEST_QPN | IB_QP_RQ_PSN;
+	}
+	if (qp->qp_type == IB_QPT_RC) {
+		rtr |= IB_QP_MAX_DEST_RD_ATOMIC | IB_QP_MIN_RNR_TIMER;
+		rts |= IB_QP_TIMEOUT | IB_QP_RETRY_CNT | IB_QP_RNR_RETRY | IB_QP_MAX_QP_RD_ATOMIC;
+	}
 
 	attr.qp_state = IB_QPS_INIT;
-	ret = ib_modify_qp(qp, &attr, IB_QP_STATE | IB_QP_PKEY_INDEX | IB_QP_PORT |
-			   IB_QP_ACCESS_FLAGS);
-	KUNIT_ASSERT_EQ(test, ret, 0);
-
+	KUNIT_ASSERT_EQ(test, ib_modify_qp(qp, &attr, IB_QP_STATE | init), 0);
 	attr.qp_state = IB_QPS_RTR;
-	ret = ib_modify_qp(qp, &attr, IB_QP_STATE | IB_QP_AV | IB_QP_PATH_MTU | IB_QP_DEST_QPN |
-			   IB_QP_RQ_PSN | IB_QP_MAX_DEST_RD_ATOMIC | IB_QP_MIN_RNR_TIMER);
-	KUNIT_ASSERT_EQ(test, ret, 0);
-
+	KUNIT_ASSERT_EQ(test, ib_modify_qp(qp, &attr, IB_QP_STATE | rtr), 0);
 	attr.qp_state = IB_QPS_RTS;
-	ret = ib_modify_qp(qp, &attr, IB_QP_STATE | IB_QP_SQ_PSN | IB_QP_TIMEOUT |
-			   IB_QP_RETRY_CNT | IB_QP_RNR_RETRY | IB_QP_MAX_QP_RD_ATOMIC);
-	KUNIT_ASSERT_EQ(test, ret, 0);
+	KUNIT_ASSERT_EQ(test, ib_modify_qp(qp, &attr, IB_QP_STATE | rts), 0);
 }
 
 void rig_connect(struct kunit *test)
@@ -99,8 +109,20 @@ void rig_connect(struct kunit *test)
 
 	KUNIT_ASSERT_EQ(test, ib_modify_qp(rig->local, &reset, IB_QP_STATE), 0);
 	KUNIT_ASSERT_EQ(test, ib_modify_qp(rig->remote, &reset, IB_QP_STATE), 0);
-	connect_qp(test, rig->local, rig->remote);
-	connect_qp(test, rig->remote, rig->local);
+	rig_connect_qp(test, rig->local, rig->remote);
+	rig_connect_qp(test, rig->remote, rig->local);
+}
+
+struct ib_qp *rig_create_qp(struct kunit *test, struct ib_qp_init_attr *init)
+{
+	struct rig *rig = test->priv;
+	struct ib_qp *qp;
+
+	KUNIT_ASSERT_LT(test, rig->qp_count, ARRAY_SIZE(rig->qps));
+	qp = ib_create_qp(rig->pd, init);
+	KUNIT_ASSERT_NOT_ERR_OR_NULL(test, qp);
+	rig->qps[rig->qp_count++] = qp;
+	return qp;
 }
 
 static struct ib_qp *create_qp(struct kunit *test, struct rig *rig)
@@ -117,10 +139,8 @@ static struct ib_qp *create_qp(struct kunit *test, struct rig *rig)
 			.max_recv_sge = RIG_SGES,
 		},
 	};
-	struct ib_qp *qp = ib_create_qp(rig->pd, &init);
 
-	KUNIT_ASSERT_NOT_ERR_OR_NULL(test, qp);
-	return qp;
+	return rig_create_qp(test, &init);
 }
 
 KUNIT_DEFINE_ACTION_WRAPPER(release_pd, ib_dealloc_pd, struct ib_pd *);
@@ -153,10 +173,8 @@ void rig_exit(struct kunit *test)
 {
 	struct rig *rig = test->priv;
 
-	if (rig && rig->local)
-		KUNIT_EXPECT_EQ(test, ib_destroy_qp(rig->local), 0);
-	if (rig && rig->remote)
-		KUNIT_EXPECT_EQ(test, ib_destroy_qp(rig->remote), 0);
+	while (rig && rig->qp_count)
+		KUNIT_EXPECT_EQ(test, ib_destroy_qp(rig->qps[--rig->qp_count]), 0);
 }
 
 static void release_buffer(void *data)
@@ -216,7 +234,7 @@ static void request_done(struct ib_cq *cq, struct ib_wc *wc)
 }
 
 /* No case has anywhere near RIG_REQUESTS in flight, so the oldest is free. */
-static struct rig_request *next_request(struct rig *rig)
+struct rig_request *rig_next_request(struct rig *rig)
 {
 	struct rig_request *request = &rig->requests[atomic_inc_return(&rig->used) % RIG_REQUESTS];
 
@@ -229,7 +247,7 @@ static struct rig_request *next_request(struct rig *rig)
 
 struct rig_request *rig_post(struct rig *rig, struct ib_qp *qp, struct ib_send_wr *wr)
 {
-	struct rig_request *request = next_request(rig);
+	struct rig_request *request = rig_next_request(rig);
 
 	wr->wr_cqe = &request->cqe;
 	wr->send_flags |= IB_SEND_SIGNALED;
@@ -240,7 +258,7 @@ struct rig_request *rig_post(struct rig *rig, struct ib_qp *qp, struct ib_send_w
 
 struct rig_request *rig_post_recv(struct rig *rig, struct ib_qp *qp, struct ib_sge sge)
 {
-	struct rig_request *request = next_request(rig);
+	struct rig_request *request = rig_next_request(rig);
 	struct ib_recv_wr wr = { .wr_cqe = &request->cqe, .sg_list = &sge, .num_sge = 1 };
 
 	if (ib_post_recv(qp, &wr, NULL))
@@ -262,7 +280,7 @@ struct rig_request *rig_post_rdma(struct rig *rig, enum ib_wr_opcode opcode, str
 
 enum ib_wc_status rig_wait(struct kunit *test, struct rig_request *request)
 {
-	KUNIT_ASSERT_NE_MSG(test, wait_for_completion_timeout(&request->done, PATIENCE), 0,
+	KUNIT_ASSERT_NE_MSG(test, wait_for_completion_timeout(&request->done, RIG_PATIENCE), 0,
 			    "no completion arrived");
 	return request->wc.status;
 }

@@ -12,6 +12,8 @@
 #define RIG_DEPTH	64
 #define RIG_SGES	6
 #define RIG_REQUESTS	256
+#define RIG_QKEY	0x11223344
+#define RIG_PATIENCE	(60 * HZ)
 
 /* What memory holds wherever no transfer should write. */
 #define RIG_GUARD	0xa5
@@ -32,6 +34,9 @@ struct rig {
 	struct ib_pd *pd;
 	struct ib_cq *cq;
 	struct ib_qp *local, *remote;
+	/* Those two, and any more that the case has made. */
+	struct ib_qp *qps[4];
+	size_t qp_count;
 	/* They outlive the queue pairs, which may still complete them after a failure. */
 	struct rig_request requests[RIG_REQUESTS];
 	atomic_t used, clock;
@@ -54,9 +59,19 @@ void rig_exit(struct kunit *test);
 /* Resets both queue pairs and connects them again, as is needed after an error. */
 void rig_connect(struct kunit *test);
 
+/* The queue pair is destroyed when the case ends, before anything else. */
+struct ib_qp *rig_create_qp(struct kunit *test, struct ib_qp_init_attr *init);
+/* Takes a queue pair of any type from RESET to RTS. */
+void rig_connect_qp(struct kunit *test, struct ib_qp *qp, struct ib_qp *peer);
+/* The path from the device to itself. */
+struct rdma_ah_attr rig_own_address(struct kunit *test);
+
 struct rig_buffer *rig_buffer(struct kunit *test, size_t size);
 struct ib_sge rig_sge(struct kunit *test, struct rig_buffer *buffer, size_t offset, u32 length);
 void rig_fill(u8 *bytes, size_t length, u64 seed);
+
+/* For a case that posts by itself: the request whose cqe to put in the work request. */
+struct rig_request *rig_next_request(struct rig *rig);
 
 /* These three neither sleep nor abort the case. A refused request completes as GENERAL_ERR. */
 struct rig_request *rig_post(struct rig *rig, struct ib_qp *qp, struct ib_send_wr *wr);

@@ -21,14 +21,19 @@ static struct device *device;
 static struct pair pair;
 static struct buffer *from, *to;
 
-static void set_up_with(struct qp_options options)
+static void set_up_exactly(struct qp_options options)
 {
 	device = device_open();
-	options.cap.max_inline_data = MAX_INLINE;
 	pair = pair_create(device, &options);
 	from = buffer_new(device, PINNED, SIZE);
 	to = buffer_new(device, PINNED, SIZE);
 	buffer_fill(from, 1);
+}
+
+static void set_up_with(struct qp_options options)
+{
+	options.cap.max_inline_data = MAX_INLINE;
+	set_up_exactly(options);
 }
 
 static void set_up(void)
@@ -130,6 +135,37 @@ static void inline_data(void)
 	CHECK_NE(post_inline(bytes, pair.a->options.cap.max_inline_data + 1), 0);
 }
 
+static struct ibv_qp_cap asked;
+
+/* The provider counts the pieces of inline data against max_send_sge. */
+static void inline_room_brings_sges(void)
+{
+	struct qp_options options = extended_options(type);
+	struct ibv_send_wr request;
+	struct ibv_sge list[32];
+	struct ibv_qp_cap got;
+
+	options.cap.max_send_sge = asked.max_send_sge;
+	options.cap.max_inline_data = asked.max_inline_data;
+	set_up_exactly(options);
+	got = pair.a->options.cap;
+	CHECK_GE(got.max_inline_data, asked.max_inline_data);
+	CHECK_EQ(got.max_send_sge, got.max_inline_data / sizeof(struct ibv_sge));
+	CHECK_LE(got.max_send_sge, ARRAY_SIZE(list));
+
+	/* All the SGEs that it reports can be used, for inline data or not. */
+	for (uint32_t i = 0; i < got.max_send_sge; i++)
+		list[i] = local_at(from, i * 16, 16);
+	for (int i = 0; i < 2; i++) {
+		request = make_request(pair.a, IBV_WR_RDMA_WRITE, list, remote_at(to, i * PAGE));
+		request.num_sge = got.max_send_sge;
+		request.send_flags |= i ? 0 : IBV_SEND_INLINE;
+		post_request(pair.a, &request);
+		EXPECT_OK(pair.a->send_cq, 0);
+		CHECK_PATTERN(to->data + i * PAGE, got.max_inline_data, 1);
+	}
+}
+
 /* Without the fence, the WRITE would send what the buffer held before the READ. */
 static void fence_waits_for_reads(void)
 {
@@ -227,6 +263,10 @@ static void signal_all(void)
 int main(void)
 {
 	static const enum ibv_wr_opcode inlined[] = { IBV_WR_SEND, IBV_WR_RDMA_WRITE_WITH_IMM };
+	static const struct ibv_qp_cap rooms[] = {
+		{ .max_inline_data = 0 }, { .max_inline_data = 8 }, { .max_inline_data = 64 },
+		{ .max_inline_data = 100, .max_send_sge = 1 }, { .max_inline_data = MAX_INLINE },
+	};
 
 	for (type = IBV_QPT_RC; type <= IBV_QPT_UD; type++) {
 		const char *name = qp_type_name(type);
@@ -244,6 +284,11 @@ int main(void)
 		}
 	}
 	type = IBV_QPT_RC;
+	for (size_t i = 0; i < ARRAY_SIZE(rooms); i++) {
+		asked = rooms[i];
+		ktap_run(inline_room_brings_sges, "a QP for %u SGEs and %u inline bytes",
+			 asked.max_send_sge, asked.max_inline_data);
+	}
 	ktap_run(fence_waits_for_reads, "a fence waits for earlier READs");
 	ktap_run(read_sees_earlier_write, "a READ sees an earlier WRITE");
 	ktap_run(reads_beyond_the_limit_wait, "READs beyond max_rd_atomic wait their turn");
