@@ -2,7 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Captures of every opcode, judged by tshark and by an ICRC checker built on zlib.
 
-With segmentation offload on, a capture on veth shows whole trains, which the checker cuts as a
+With segmentation offload on, a capture on veth shows whole GSO batches, which the checker cuts as a
 card would. With it off, the kernel cuts them, and with gso=0 there are none.
 """
 
@@ -43,7 +43,7 @@ class Packet:
         return self.ip[0] >> 4 == 4
 
     def cut(self, size):
-        """The packets that a train becomes: only lengths and the IPv4 ID differ."""
+        """The packets that a GSO batch becomes: only lengths and the IPv4 ID differ."""
         for index, start in enumerate(range(0, len(self.payload), size)):
             payload = self.payload[start : start + size]
             length = UDP + len(payload)
@@ -76,7 +76,7 @@ class Packet:
 
 
 def open_tap(end):
-    """A packet socket on a network device, which also reports each train's segment size."""
+    """A packet socket on a network device, which also reports each batch's segment size."""
     with open("/proc/self/ns/net") as home, open(f"/run/netns/{end.ns}") as there:
         os.setns(there, os.CLONE_NEWNET)
         try:
@@ -91,7 +91,7 @@ def open_tap(end):
 
 
 def drain(tap):
-    """Yield each RoCEv2 frame as a packet and its segment size, which is 0 unless it is a train."""
+    """Yield each RoCEv2 frame as a packet and its segment size, which is 0 unless it is a batch."""
     with contextlib.suppress(BlockingIOError):
         while data := tap.recv(1 << 17):
             size, frame = VNET_HEADER.unpack_from(data)[3], data[VNET_HEADER.size :]
@@ -102,8 +102,8 @@ def drain(tap):
 
 
 def capture(*, offload):
-    """Check every packet of every operation. Return them, and how many frames were trains."""
-    packets, trains = [], 0
+    """Check every packet of every operation. Return them, and how many frames were batches."""
+    packets, batches = [], 0
     with links.connected() as ends:
         for end, address, local in zip(ends, ADDRESSES[1], LINK_LOCAL, strict=True):
             run(f"ip address add {address}/64 dev {end.netdev} nodad", ns=end.ns)
@@ -118,12 +118,12 @@ def capture(*, offload):
                 run([BUILD / "wire/bin/exercise", *addresses, TRAFFIC_CLASS, FLOW_LABEL])
             for frame, size in drain(tap):
                 packets += frame.cut(size) if size else [frame]
-                trains += bool(size)
+                batches += bool(size)
     for packet in packets:
         packet.check()
     for ipv4 in (True, False):
         ktap.equal({p.payload[0] for p in packets if p.ipv4 == ipv4}, OPCODES, "the opcodes seen")
-    return packets, trains
+    return packets, batches
 
 
 def ipv4_ids(packets):
@@ -148,24 +148,24 @@ def decode(packets):
     return [line.split("\t") for line in output.splitlines() if "\t" in line]
 
 
-def whole_trains():
-    _, trains = capture(offload=True)
-    ktap.check(trains, "there was no train")
+def whole_batches():
+    _, batches = capture(offload=True)
+    ktap.check(batches, "there was no batch")
 
 
-def trains_cut_by_the_kernel_and_decoded_by_tshark():
-    packets, trains = capture(offload=False)
-    ktap.equal(trains, 0, "trains on the wire")
-    ktap.check(len(ipv4_ids(packets)) > 4, "no packet came from a train")
+def batches_cut_by_the_kernel_and_decoded_by_tshark():
+    packets, batches = capture(offload=False)
+    ktap.equal(batches, 0, "batches on the wire")
+    ktap.check(len(ipv4_ids(packets)) > 4, "no packet came from a batch")
     for packet, fields in zip(packets, decode(packets), strict=True):
         complaints = [text for text in fields[1:] if text]
         ktap.equal((fields[0], complaints), (str(packet.payload[0]), []), "tshark's verdict")
 
 
-def without_trains():
+def without_batches():
     with driver.reloaded("gso=0"):
-        packets, trains = capture(offload=True)
-    ktap.equal((trains, ipv4_ids(packets)), (0, {0}), "trains and IPv4 IDs")
+        packets, batches = capture(offload=True)
+    ktap.equal((batches, ipv4_ids(packets)), (0, {0}), "batches and IPv4 IDs")
 
 
-ktap.main([whole_trains, trains_cut_by_the_kernel_and_decoded_by_tshark, without_trains])
+ktap.main([whole_batches, batches_cut_by_the_kernel_and_decoded_by_tshark, without_batches])

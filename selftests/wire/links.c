@@ -193,7 +193,7 @@ static void counters(void)
 		WAIT_FOR(counter(i < 2 ? left : right, names[i]) == moved[i % 2]);
 		CHECK_EQ(counter(i < 2 ? right : left, names[i]), 0);
 	}
-	/* Those packets crossed the veth pair in trains. */
+	/* Those packets crossed the veth pair in GSO batches. */
 	CHECK_LE(netdev_number(RIGHT, "right", "statistics/rx_packets"), 20);
 }
 

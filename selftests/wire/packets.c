@@ -193,11 +193,11 @@ static void stranger_is_ignored(void)
 	check_buffer(target, 0);
 }
 
-/* A process's train lies in page fragments that end anywhere within its packets. */
-static void train_from_a_socket(void)
+/* A process's GSO batch lies in page fragments that end anywhere within its packets. */
+static void batch_from_a_socket(void)
 {
 	enum { COUNT = 15, EACH = 4093 };
-	static uint8_t train[COUNT * sizeof(struct packet)];
+	static uint8_t batch[COUNT * sizeof(struct packet)];
 	size_t length = 0;
 	int size;
 
@@ -208,12 +208,12 @@ static void train_from_a_socket(void)
 		/* Only the last asks for an acknowledgement. */
 		packet.bytes[8] = i == COUNT - 1 ? 0x80 : 0;
 		peer_seal(&peer, &packet, i);
-		memcpy(train + length, packet.bytes, packet.length);
+		memcpy(batch + length, packet.bytes, packet.length);
 		length += packet.length;
 		size = packet.length;
 	}
 	CHECK_SYS(setsockopt(peer.socket, IPPROTO_UDP, UDP_SEGMENT, &size, sizeof(size)));
-	peer_send_bytes(&peer, train, length);
+	peer_send_bytes(&peer, batch, length);
 	WAIT_FOR(!memcmp(target->data, pattern, COUNT * EACH));
 	check_guards(target);
 }
@@ -243,7 +243,7 @@ int main(void)
 		ktap_run(every_flipped_bit_is_caught, "IPv%d: any flipped bit is caught", version);
 		ktap_run(malformed_is_counted, "IPv%d: malformed packets are counted", version);
 		ktap_run(stranger_is_ignored, "IPv%d: a QP hears only its peer's address", version);
-		ktap_run(train_from_a_socket, "IPv%d: packets that straddle pages arrive", version);
+		ktap_run(batch_from_a_socket, "IPv%d: packets that straddle pages arrive", version);
 	}
 	ktap_run(reassembled_packet, "IPv6: a reassembled packet arrives");
 	cable_destroy();

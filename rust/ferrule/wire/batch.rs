@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The send path: packets are built in place in socket buffers, and leave in trains.
+//! The send path: packets are built in place in socket buffers, and leave in GSO batches.
 
 use super::{
     encode::{padding, Sink},
@@ -10,7 +10,7 @@ use super::{
 use crate::{counters::Counter, inject::FAIL_PACKET};
 use rdma::{
     base::{sync::Bh, Span},
-    soft::net::{Flow, Slot, Train},
+    soft::net::{Flow, GsoBatch, Slot},
 };
 
 /// There is no memory for a packet now. Nothing was sent, and the caller may try again later.
@@ -24,7 +24,7 @@ pub(crate) struct Batch<'a> {
     endpoint: &'a Endpoint,
     bh: &'a Bh,
     flow: Option<&'a Flow>,
-    train: Option<Train<'a>>,
+    buffer: Option<GsoBatch<'a>>,
     /// Whether packets may share a buffer.
     gso: bool,
     /// Whether the packets count towards [`Endpoint::congested`].
@@ -39,7 +39,7 @@ impl<'a> Batch<'a> {
             endpoint,
             bh,
             flow,
-            train: None,
+            buffer: None,
             gso: endpoint.settings.gso(),
             unreliable: false,
         }
@@ -54,19 +54,19 @@ impl<'a> Batch<'a> {
     ) -> Result<Writer<'_, 'a>, NoMemory> {
         let len = header.packet_len(payload_len);
         if self
-            .train
+            .buffer
             .as_ref()
-            .is_some_and(|train| !(self.gso && train.accepts(len)))
+            .is_some_and(|buffer| !(self.gso && buffer.accepts(len)))
         {
             self.send();
         }
         self.unreliable = header.service != Service::Rc;
-        let train = match &mut self.train {
-            Some(train) => train,
-            none => none.insert(Train::new(self.bh, len).map_err(|_| NoMemory)?),
+        let buffer = match &mut self.buffer {
+            Some(buffer) => buffer,
+            none => none.insert(GsoBatch::new(self.bh, len).map_err(|_| NoMemory)?),
         };
         let mut writer = Writer {
-            slot: train.slot(len).map_err(|_| NoMemory)?,
+            slot: buffer.slot(len).map_err(|_| NoMemory)?,
             endpoint: self.endpoint,
             flow: self.flow,
             pad: padding(payload_len as usize),
@@ -86,12 +86,12 @@ impl<'a> Batch<'a> {
 
     /// Sends the packets that are finished.
     fn send(&mut self) {
-        let (Some(train), Some(flow)) = (self.train.take(), self.flow) else {
+        let (Some(buffer), Some(flow)) = (self.buffer.take(), self.flow) else {
             return;
         };
-        let (packets, bytes) = (train.count().into(), train.payload_len() as u64);
+        let (packets, bytes) = (buffer.count().into(), buffer.payload_len() as u64);
         let Endpoint { link, counters, .. } = self.endpoint;
-        if link.send(self.bh, flow, train, self.unreliable).is_ok() {
+        if link.send(self.bh, flow, buffer, self.unreliable).is_ok() {
             counters.add(Counter::SentPackets, packets);
             counters.add(Counter::SentBytes, bytes);
         } else {
@@ -103,7 +103,7 @@ impl<'a> Batch<'a> {
 impl Drop for Batch<'_> {
     #[inline]
     fn drop(&mut self) {
-        if self.train.is_some() {
+        if self.buffer.is_some() {
             self.send();
         }
     }

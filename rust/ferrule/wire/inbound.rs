@@ -49,16 +49,16 @@ fn check<'a>(headers: &Headers, datagram: &'a [u8]) -> Result<(Header, &'a [u8])
 
 impl Handler for Inbound {
     fn receive(&self, bh: &Bh, mut arrival: Arrival<'_>) {
-        let train = arrival.headers();
+        let shared = arrival.headers();
         let mut origin = Origin {
-            source: train.source(),
-            dest: train.dest(),
+            source: shared.source(),
+            dest: shared.dest(),
             vlan: arrival.vlan(),
             grh: [0; 40],
         };
         let (mut index, mut packets, mut bytes) = (0, 0, 0);
         while let Some(datagram) = arrival.take() {
-            let headers = train.segment(index, datagram.len());
+            let headers = shared.segment(index, datagram.len());
             index += 1;
             match check(&headers, datagram) {
                 Ok((header, payload)) => {

@@ -188,7 +188,7 @@ const SEND: Header = Header {
     ack_request: true,
 };
 
-/// The ICRC of [`SEND`] with the payload "abc", as the fourth datagram of a train.
+/// The ICRC of [`SEND`] with the payload "abc", as the fourth datagram of a GSO batch.
 fn icrc_of_send(source: IpAddr, dest: IpAddr, variant: u8) -> Option<[u8; ICRC_LEN]> {
     let path = Path {
         source,

@@ -66,6 +66,17 @@ impl NetDevice {
         unsafe { &*raw.cast() }
     }
 
+    /// Like [`NetDevice::from_raw`], for the result of a search.
+    ///
+    /// # Safety
+    ///
+    /// `raw` is null, or points to a device that stays alive for `'a`.
+    #[inline]
+    pub(crate) unsafe fn from_nullable<'a>(raw: *mut bindings::net_device) -> Option<&'a Self> {
+        // SAFETY: The type is transparent, and the caller vouches for the rest.
+        unsafe { raw.cast::<Self>().as_ref() }
+    }
+
     #[inline]
     pub(crate) fn as_raw(&self) -> *mut bindings::net_device {
         self.0.get()
@@ -146,6 +157,36 @@ impl NetDevice {
         // SAFETY: The device is alive, and the read is a `READ_ONCE`.
         let flags = unsafe { (&raw const (*self.as_raw()).flags).read_volatile() };
         flags & bindings::IFF_LOOPBACK != 0
+    }
+
+    /// The VLAN's ID, if the device is one.
+    pub fn vlan_id(&self) -> Option<u16> {
+        // SAFETY: The device is alive, and is a VLAN.
+        self.is_vlan()
+            .then(|| unsafe { bindings::vlan_dev_vlan_id(self.as_raw()) })
+    }
+
+    /// If the device is a VLAN, the first device below it that is not.
+    pub(crate) fn under_vlans(&self) -> Option<&Self> {
+        // SAFETY: The device is a VLAN, and so holds the device below it until it is freed.
+        self.is_vlan()
+            .then(|| unsafe { Self::from_raw(bindings::vlan_dev_real_dev(self.as_raw())) })
+    }
+
+    /// The other end, if the device is one of a pair such as veth.
+    pub(crate) fn peer<'a>(&'a self, _: &'a rcu::Guard) -> Option<&'a Self> {
+        // SAFETY: A device always has operations. This one asks for an RCU read section, which its
+        // result outlives.
+        unsafe {
+            let get_peer = (*(*self.as_raw()).netdev_ops).ndo_get_peer_dev?;
+            Self::from_nullable(get_peer(self.as_raw()))
+        }
+    }
+
+    /// Whether a bridge, bond or the like takes the device's frames before the IP stack sees them.
+    pub(crate) fn has_rx_handler(&self) -> bool {
+        // SAFETY: The device is alive, and the read is a `READ_ONCE`.
+        unsafe { (&raw const (*self.as_raw()).rx_handler).read_volatile() }.is_some()
     }
 }
 

@@ -4,7 +4,7 @@
 //!
 //! C header: [`include/linux/skbuff.h`](srctree/include/linux/skbuff.h)
 
-use super::{train::MAX_DATAGRAMS, Headers, IpHeader, Ipv4Header, Ipv6Header, UdpHeader};
+use super::{gso::MAX_DATAGRAMS, Headers, IpHeader, Ipv4Header, Ipv6Header, UdpHeader};
 use crate::base::sync::Bh;
 use core::marker::PhantomData;
 
@@ -14,11 +14,11 @@ pub trait Handler: Send + Sync + 'static {
     fn receive(&self, bh: &Bh, arrival: Arrival<'_>);
 
     /// Learns of a buffer that was dropped because it had IPv4 options or IPv6 extension headers,
-    /// or was a train of implausibly many datagrams.
+    /// or was a GSO batch of implausibly many datagrams.
     fn reject(&self, bh: &Bh);
 }
 
-/// A datagram, or a train that reached this host whole.
+/// A datagram, or a GSO batch that reached this host whole.
 ///
 /// # Invariants
 ///
@@ -27,7 +27,7 @@ pub trait Handler: Send + Sync + 'static {
 pub struct Arrival<'a> {
     skb: *mut bindings::sk_buff,
     headers: Headers,
-    vlan: Option<u16>,
+    pub(super) vlan: Option<u16>,
     datagram_len: usize,
     offset: usize,
     end: usize,
@@ -54,7 +54,9 @@ impl Arrival<'_> {
         const V6: usize = size_of::<Ipv6Header>();
         const UDP: usize = size_of::<UdpHeader>();
 
-        let run_len = (raw.linear_len as usize).checked_sub(UDP)?;
+        // SAFETY: The buffer is ours.
+        let (data, end, paged) = unsafe { ((*skb).data, (*skb).len, (*skb).data_len) };
+        let run_len = ((end - paged) as usize).checked_sub(UDP)?;
         // SAFETY: IP and UDP have pulled their headers into the linear part. The header types have
         // no alignment and take any bytes, and none is read unless it has its usual length.
         let headers = unsafe {
@@ -63,15 +65,17 @@ impl Arrival<'_> {
                 (6, V6) => IpHeader::V6(raw.network_header.cast::<Ipv6Header>().read()),
                 _ => return None,
             };
-            let udp = raw.udp_header.cast::<UdpHeader>().read();
+            let udp = data.cast::<UdpHeader>().read();
             Headers { ip, udp }
         };
-        let len = raw.len as usize - UDP;
-        let (datagram_len, left) = match usize::from(raw.segment_len) {
-            0 => (len, 1),
-            each => (each, len.div_ceil(each)),
+        let len = end as usize - UDP;
+        let (datagram_len, left) = match usize::from(raw.gso_size) {
+            each @ 1.. if raw.gso_type & bindings::SKB_GSO_UDP_L4 != 0 => {
+                (each, len.div_ceil(each))
+            }
+            _ => (len, 1),
         };
-        // Twice our own trains is the most that a process can send in one.
+        // A process may put up to `UDP_MAX_SEGMENTS` in a batch, which is twice our own limit.
         if left > 2 * usize::from(MAX_DATAGRAMS) {
             return None;
         }
@@ -79,11 +83,11 @@ impl Arrival<'_> {
         Some(Self {
             skb,
             headers,
-            vlan: (!raw.real_dev.is_null()).then_some(raw.vlan_id),
+            vlan: None,
             datagram_len,
             offset: UDP,
-            end: raw.len as usize,
-            run: raw.udp_header.wrapping_add(UDP),
+            end: end as usize,
+            run: data.wrapping_add(UDP),
             run_len,
             left,
             buffer: PhantomData,
@@ -117,20 +121,10 @@ impl Arrival<'_> {
         let left = self.left.checked_sub(1)?;
         let len = self.datagram_len.min(self.end - self.offset);
         if len > self.run_len {
-            let mut run_len = 0;
-            // SAFETY: The buffer is ours and has `len` bytes at `offset`. The slices that this may
-            // invalidate borrowed from `self`, so they are gone.
-            let run = unsafe {
-                bindings::skb_run(self.skb, self.offset as u32, len as u32, &mut run_len)
-            };
-            if run.is_null() {
-                self.run_len = 0;
-                return None;
-            }
-            (self.run, self.run_len) = (run, run_len as usize);
+            self.find_run(len)?;
         }
         // SAFETY: The run has at least `len` bytes. Clones of a buffer do not write to its data,
-        // and `skb_run` yields no page that a process could write to.
+        // and `fragment` yields no page that a process could write to.
         let datagram = unsafe { core::slice::from_raw_parts(self.run, len) };
         // INVARIANT: Both advance by the same amount.
         self.run = self.run.wrapping_add(len);
@@ -138,5 +132,50 @@ impl Arrival<'_> {
         self.offset += len;
         self.left = left;
         Some(datagram)
+    }
+
+    /// Finds the `len` bytes at `offset` in one fragment, or else makes the buffer linear.
+    fn find_run(&mut self, len: usize) -> Option<()> {
+        if let Some(run) = self.fragment().filter(|(_, run_len)| *run_len >= len) {
+            (self.run, self.run_len) = run;
+            return Some(());
+        }
+        self.run_len = 0;
+        // SAFETY: The buffer is ours. The slices that this may invalidate borrowed from `self`, so
+        // they are gone.
+        unsafe {
+            (bindings::skb_linearize(self.skb) == 0).then(|| {
+                // INVARIANT: All of the buffer is in its linear part now.
+                (self.run, self.run_len) =
+                    ((*self.skb).data.add(self.offset), self.end - self.offset);
+            })
+        }
+    }
+
+    /// The bytes from `offset` to the end of the fragment that it lies in.
+    fn fragment(&self) -> Option<(*const u8, usize)> {
+        let skb = self.skb;
+        // SAFETY: The buffer is ours, and its first `nr_frags` fragments are valid.
+        unsafe {
+            let mut offset = self
+                .offset
+                .checked_sub(((*skb).len - (*skb).data_len) as usize)?;
+            // A process could change shared pages after their contents were checked.
+            if !bindings::skb_frags_readable(skb) || bindings::skb_has_shared_frag(skb) {
+                return None;
+            }
+            let info = bindings::skb_shinfo(skb);
+            for fragment in (*info).frags.iter().take((*info).nr_frags.into()) {
+                let len = fragment.len as usize;
+                if offset < len {
+                    return Some((
+                        bindings::skb_frag_address(fragment).add(offset),
+                        len - offset,
+                    ));
+                }
+                offset -= len;
+            }
+        }
+        None
     }
 }

@@ -2,8 +2,10 @@
 
 //! The addresses, ports and IP parameters that the datagrams of one conversation share.
 
-use super::{Headers, IpHeader, Ipv4Header, Ipv6Header, UdpHeader};
-use core::net::{IpAddr, Ipv6Addr};
+use super::{
+    address::RawAddress, route::Key, Headers, IpHeader, Ipv4Header, Ipv6Header, UdpHeader,
+};
+use core::net::IpAddr;
 
 const IPPROTO_UDP: u8 = 17;
 const DONT_FRAGMENT: u16 = 0x4000;
@@ -30,28 +32,38 @@ pub struct FlowSpec {
 
 /// Prebuilt headers and the key of their route. It is plain data and refers to no kernel object.
 ///
+/// # Examples
+///
+/// ```
+/// use core::net::Ipv4Addr;
+/// use rdma::soft::net::{Flow, FlowSpec, NetDevice};
+///
+/// fn to_neighbour(device: &NetDevice) -> Option<Flow> {
+///     Flow::new(&FlowSpec {
+///         source: Ipv4Addr::new(192, 0, 2, 1).into(),
+///         dest: Ipv4Addr::new(192, 0, 2, 2).into(),
+///         source_port: 0xc000,
+///         dest_port: 4791,
+///         ifindex: device.ifindex(),
+///         hop_limit: 64,
+///         traffic_class: 0,
+///         flow_label: 0,
+///     })
+/// }
+/// ```
+///
 /// # Invariants
 ///
 /// `headers` are well formed apart from lengths and checksums, and agree with `key`.
 #[derive(Clone)]
 pub struct Flow {
     headers: Headers,
-    pub(super) key: bindings::net_route_key,
+    pub(super) key: Key,
     /// A hash of `key`.
     pub(super) route_hash: u32,
     /// A hash of `key` and the source port, which is never zero.
     pub(super) hash: u32,
     pub(super) multicast: bool,
-}
-
-/// An address as the shims take it: IPv4 is the last of four words.
-pub(super) fn words(address: IpAddr) -> [u32; 4] {
-    let address: Ipv6Addr = match address {
-        IpAddr::V4(address) => address.to_ipv6_mapped(),
-        IpAddr::V6(address) => address,
-    };
-    let bits = address.to_bits();
-    [96, 64, 32, 0].map(|shift| ((bits >> shift) as u32).to_be())
 }
 
 fn mix(hash: u32, word: u32) -> u32 {
@@ -62,7 +74,7 @@ impl Flow {
     /// Builds the headers. Returns `None` if the two addresses are of different families.
     ///
     /// IPv4 datagrams are never fragmented, so their identification is free (RFC 6864): it is the
-    /// datagram's index in its train. The UDP checksum is left out wherever the stack allows it.
+    /// datagram's index in its GSO batch. The UDP checksum is left out wherever the stack allows it.
     pub fn new(spec: &FlowSpec) -> Option<Self> {
         let ip = match (spec.source, spec.dest) {
             (IpAddr::V4(source), IpAddr::V4(dest)) => IpHeader::V4(Ipv4Header {
@@ -97,15 +109,15 @@ impl Flow {
             len: [0; 2],
             checksum: [0; 2],
         };
-        let key = bindings::net_route_key {
-            source: words(spec.source),
-            dest: words(spec.dest),
+        let key = Key {
+            source: RawAddress::new(spec.source),
+            dest: RawAddress::new(spec.dest),
             ifindex: spec.ifindex,
             traffic_class: spec.traffic_class,
             ipv6: spec.dest.is_ipv6(),
         };
         let seed = (spec.ifindex as u32) ^ (u32::from(spec.traffic_class) << 24);
-        let route_hash = key.dest.into_iter().fold(mix(seed, key.source[3]), mix);
+        let route_hash = key.dest.0.into_iter().fold(mix(seed, key.source.v4()), mix);
         // INVARIANT: Both were built from `spec`.
         Some(Self {
             headers: Headers { ip, udp },
@@ -116,7 +128,7 @@ impl Flow {
         })
     }
 
-    /// The headers of every train of this flow; [`Headers::segment`] gives each datagram's.
+    /// The headers of every batch of this flow; [`Headers::segment`] gives each datagram's.
     #[inline]
     pub fn headers(&self) -> Headers {
         self.headers

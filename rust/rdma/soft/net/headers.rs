@@ -85,7 +85,7 @@ pub enum IpHeader {
     V6(Ipv6Header),
 }
 
-/// The headers of a datagram or of a train of them.
+/// The headers of a datagram or of a GSO batch of them.
 #[derive(Clone, Copy)]
 pub struct Headers {
     /// The IP header.
@@ -114,7 +114,7 @@ impl Headers {
     }
 
     /// The headers, apart from checksums, that segmentation gives to datagram number `index` of a
-    /// train with these headers, if that datagram has `len` bytes of payload.
+    /// GSO batch with these headers, if that datagram has `len` bytes of payload.
     #[inline]
     pub fn segment(mut self, index: u16, len: usize) -> Self {
         let udp_len = (len as u16).wrapping_add(size_of::<UdpHeader>() as u16);

@@ -3,14 +3,14 @@
 //! One device's use of a [`Service`](super::Service): sending, receiving and multicast groups.
 
 use super::{
-    route::RouteCache,
+    output::Outgoing,
+    route::{Route, RouteCache},
     service::{Registry, Sockets},
-    Flow, Handler, IpHeader, NetDevice, Train,
+    Flow, GsoBatch, Handler, NetDevice,
 };
 use crate::base::{rcu, sync::Bh};
 use core::{net::IpAddr, ptr::null_mut};
 use kernel::{
-    error::to_result,
     prelude::*,
     sync::{
         atomic::{Acquire, Atomic, Full},
@@ -82,6 +82,25 @@ impl<H: Handler> Attachment<H> {
 /// The link is detached when it is closed or dropped, when its device is unregistered or leaves its
 /// namespace, and when the service is dropped. It then holds no device, socket or route, receives
 /// nothing and fails to send. Dropping it sleeps and takes the RTNL lock, unless it was closed.
+///
+/// # Examples
+///
+/// ```
+/// use rdma::{
+///     base::sync::Bh,
+///     soft::net::{Flow, GsoBatch, Handler, Link},
+/// };
+///
+/// fn ping<H: Handler>(link: &Link<H>, flow: &Flow) -> Result {
+///     let bh = Bh::disable();
+///     let mut batch = GsoBatch::new(&bh, 4)?;
+///     let mut slot = batch.slot(4)?;
+///     if !(slot.put(b"ping") && slot.commit()) {
+///         return Err(EINVAL);
+///     }
+///     link.send(&bh, flow, batch, false)
+/// }
+/// ```
 pub struct Link<H: Handler> {
     pub(super) registry: Arc<Registry<H>>,
     pub(super) attachment: Arc<Attachment<H>>,
@@ -115,48 +134,33 @@ impl<H: Handler> Link<H> {
         self.registry.leave(&self.attachment, group);
     }
 
-    /// The bytes of memory held by charged trains that have not yet left this host, for all the
+    /// The bytes of memory held by charged batches that have not yet left this host, for all the
     /// links of the namespace.
     pub fn backlog(&self, bh: &Bh) -> usize {
         self.attachment.sockets(bh).map_or(0, Sockets::backlog)
     }
 
-    /// Sends `train`, and counts it in the [backlog](Link::backlog) if `charge` is set.
+    /// Sends `batch`, and counts it in the [backlog](Link::backlog) if `charge` is set.
     ///
     /// A receiver on this host runs no earlier than when bottom halves are turned back on. That
     /// includes this link's own handler, for datagrams to an address of the sending device.
-    pub fn send(&self, bh: &Bh, flow: &Flow, train: Train<'_>, charge: bool) -> Result {
+    pub fn send(&self, bh: &Bh, flow: &Flow, batch: GsoBatch<'_>, charge: bool) -> Result {
         let sockets = self.attachment.sockets(bh).ok_or(ENODEV)?;
-        let sk = sockets.of_family(flow.key.ipv6).ok_or(ENODEV)?;
-        let send = |route: &bindings::net_route| {
-            let Some(train) = train.seal() else {
+        let socket = sockets.of_family(flow.key.ipv6).ok_or(ENODEV)?;
+        let send = |route: &Route| {
+            let Some(batch) = batch.seal() else {
                 return Ok(());
             };
-            let headers = flow.headers().segment(0, train.len);
-            let departure = bindings::net_departure {
-                key: &flow.key,
-                route,
-                sk,
-                ip_header: match &headers.ip {
-                    IpHeader::V4(ip) => ip.as_bytes().as_ptr(),
-                    IpHeader::V6(ip) => ip.as_bytes().as_ptr(),
-                },
-                udp_header: headers.udp.as_bytes().as_ptr(),
-                hash: flow.hash,
-                segment_len: train.datagram_len,
-                segments: train.count,
-                charge,
-            };
-            // SAFETY: We give up the buffer, which has the headroom of `skb_alloc`. The headers
-            // agree with it and with the key, and the socket and the route outlive `bh`.
-            match unsafe { bindings::udp_send_train(train.skb, &departure) } {
-                1.. => Err(ENOSPC),
-                status => to_result(status),
+            let rcu = kernel::sync::rcu::read_lock();
+            let outgoing = Outgoing::new(&rcu, batch, flow, route);
+            if charge {
+                outgoing.charge(socket);
             }
+            outgoing.send(socket)
         };
-        // SAFETY: By the attachment's invariant the socket is open and the cache is cleared in
-        // time. An attachment only ever has one set of sockets.
-        unsafe { self.attachment.routes.with_route(bh, sk, flow, send) }
+        // SAFETY: By the attachment's invariant the cache is cleared in time. An attachment only
+        // ever has one set of sockets.
+        unsafe { self.attachment.routes.with_route(bh, socket, flow, send) }
     }
 }
 

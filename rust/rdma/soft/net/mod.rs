@@ -3,26 +3,29 @@
 //! Networking for a driver that carries its protocol in UDP.
 //!
 //! A [`Service`] stands for one UDP port in every network namespace. Attaching a [`NetDevice`] to
-//! it gives a [`Link`], which sends a [`Train`] of datagrams along a [`Flow`] and hands each
+//! it gives a [`Link`], which sends a [`GsoBatch`] of datagrams along a [`Flow`] and hands each
 //! [`Arrival`] to its [`Handler`].
 
+mod address;
 mod arrival;
 mod flow;
+mod gso;
 mod headers;
 mod link;
 mod notifier;
+mod output;
 mod route;
 mod service;
-mod train;
+mod socket;
 
 pub use crate::base::netdev::{Name, NetDevice};
 pub use arrival::{Arrival, Handler};
 pub use flow::{Flow, FlowSpec};
+pub use gso::{GsoBatch, Slot};
 pub use headers::{Headers, IpHeader, Ipv4Header, Ipv6Header, UdpHeader};
 pub use link::Link;
 pub use notifier::{Event, Notifier, Observer};
 pub use service::{is_port_taken, Service};
-pub use train::{Slot, Train};
 
 /// Advances a CRC-32 with the Ethernet polynomial over `bytes`, by the fastest code that the kernel
 /// has for this CPU. Neither `crc` nor the result is inverted.

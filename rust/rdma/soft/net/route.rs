@@ -2,58 +2,130 @@
 
 //! A link's cache of routes.
 //!
-//! The cache belongs to the link, not to its users, because a route points into its network
-//! namespace without keeping it alive: someone has to be able to release them all in time. A route
-//! never delays the unregistration of a device, since the stack points it at a black hole then.
+//! A route points into its network namespace without keeping it alive, so every route must be
+//! released before the namespace is torn down. That is why the link holds them, and a [`Flow`] does
+//! not. A route never delays the unregistration of a device: the stack moves it to another then.
 //!
 //! C header: [`include/net/dst.h`](srctree/include/net/dst.h)
 
-use super::Flow;
+use super::{address::RawAddress, socket::Tunnel, Flow, NetDevice};
 use crate::base::{
     rcu::{Cell, Entry},
     sync::Bh,
 };
-use kernel::{error::to_result, prelude::*};
+use kernel::{
+    error::{from_err_ptr, to_result},
+    prelude::*,
+    sync::rcu,
+};
 
 const SLOT_BITS: u32 = 8;
+
+/// What a route depends on.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Key {
+    pub(super) dest: RawAddress,
+    pub(super) source: RawAddress,
+    pub(super) ifindex: i32,
+    pub(super) traffic_class: u8,
+    pub(super) ipv6: bool,
+}
 
 /// The result of a route lookup.
 ///
 /// # Invariants
 ///
-/// `raw` is the route that was found for `key`, and this value holds a reference to it.
-struct Resolved {
-    key: bindings::net_route_key,
-    raw: bindings::net_route,
+/// `dst` is the route that was found for `key`, and this value holds a reference to it.
+pub(super) struct Route {
+    key: Key,
+    dst: *mut bindings::dst_entry,
+    /// The state of the IPv6 routing table at the lookup.
+    cookie: u32,
+    local: bool,
 }
 
 // SAFETY: A route may be used and released on any CPU.
-unsafe impl Send for Resolved {}
+unsafe impl Send for Route {}
 // SAFETY: As above.
-unsafe impl Sync for Resolved {}
+unsafe impl Sync for Route {}
 
-impl Resolved {
+impl Route {
+    fn find_v4(socket: &Tunnel, key: Key) -> Result<Self> {
+        let (sk, source, dest) = (socket.as_raw(), key.source.v4(), key.dest.v4());
+        // SAFETY: The socket is open.
+        let route = from_err_ptr(unsafe {
+            bindings::ip4_route_output(sk, key.ifindex, source, dest, key.traffic_class)
+        })?;
+        // INVARIANT: The lookup took a reference, and a route starts with its `dst_entry`.
+        Ok(Self {
+            key,
+            dst: route.cast(),
+            cookie: 0,
+            // SAFETY: We hold the route, and its type never changes.
+            local: unsafe { (*route).rt_type } == bindings::RTN_LOCAL,
+        })
+    }
+
+    fn find_v6(socket: &Tunnel, key: Key) -> Result<Self> {
+        // Without this flag, IPv6 takes the device as no more than a hint.
+        const STRICT: c_int = bindings::RT6_LOOKUP_F_IFACE as c_int;
+        let (sk, net) = (socket.as_raw(), socket.net());
+        let (source, dest) = (key.source.v6(), key.dest.v6());
+        let mut flow = bindings::flowi6::default();
+        // SAFETY: The socket is open and the addresses are readable. The first lookup always yields
+        // a held route, and the second takes that reference over, even if it fails.
+        let dst = unsafe {
+            bindings::flowi6_init(&mut flow, sk, key.ifindex, source, dest, key.traffic_class);
+            let dst = bindings::ip6_route_output_flags(net, core::ptr::null(), &mut flow, STRICT);
+            to_result((*dst).error.into()).inspect_err(|_| bindings::dst_release(dst))?;
+            from_err_ptr(bindings::xfrm6_lookup_route(net, dst, &mut flow))?
+        };
+        let route = dst.cast::<bindings::rt6_info>();
+        // SAFETY: We hold the route, which is one of IPv6.
+        let (cookie, flags) = unsafe { (bindings::rt6_get_cookie(route), (*route).rt6i_flags) };
+        // INVARIANT: The lookup took a reference.
+        Ok(Self {
+            key,
+            dst,
+            cookie,
+            local: flags & bindings::RTF_LOCAL != 0,
+        })
+    }
+
     /// Whether this is the route for `key`, and the routing tables have not changed since.
     #[inline]
-    fn serves(&self, key: &bindings::net_route_key) -> bool {
-        let ours = &self.key;
-        (ours.dest, ours.source) == (key.dest, key.source)
-            && (ours.ifindex, ours.ipv6) == (key.ifindex, key.ipv6)
-            && ours.traffic_class == key.traffic_class
-            // SAFETY: By the invariant we hold the route.
-            && unsafe { bindings::route_is_valid(&self.raw) }
+    fn serves(&self, key: &Key) -> bool {
+        // SAFETY: By the invariant we hold the route.
+        self.key == *key && !unsafe { bindings::dst_check(self.dst, self.cookie) }.is_null()
+    }
+
+    #[inline]
+    pub(super) fn as_raw(&self) -> *mut bindings::dst_entry {
+        self.dst
+    }
+
+    /// Whether the destination is an address of the sending device.
+    #[inline]
+    pub(super) fn is_local(&self) -> bool {
+        self.local
+    }
+
+    /// The device through which the route leads.
+    pub(super) fn device<'a>(&'a self, _: &'a rcu::Guard) -> &'a NetDevice {
+        // SAFETY: A held route always has a device, which outlives the RCU read section.
+        unsafe { NetDevice::from_raw(bindings::dst_dev_rcu(self.dst)) }
     }
 }
 
-impl Drop for Resolved {
+impl Drop for Route {
     fn drop(&mut self) {
         // SAFETY: By the invariant the reference is ours.
-        unsafe { bindings::route_release(&self.raw) };
+        unsafe { bindings::dst_release(self.dst) };
     }
 }
 
 /// Recently used routes, one for each value of a hash.
-pub(super) struct RouteCache(KVec<Cell<Resolved>>);
+pub(super) struct RouteCache(KVec<Cell<Route>>);
 
 impl RouteCache {
     pub(super) fn new() -> Result<Self> {
@@ -68,27 +140,26 @@ impl RouteCache {
     ///
     /// # Safety
     ///
-    /// `socket` is open, and [`RouteCache::clear`] is called after `bh` is gone and before the
-    /// socket's namespace is torn down. All calls on one cache give sockets of one namespace.
+    /// [`RouteCache::clear`] is called after `bh` is gone and before the namespace of `socket` is
+    /// torn down. All calls on one cache give sockets of one namespace.
     #[inline]
     pub(super) unsafe fn with_route(
         &self,
         bh: &Bh,
-        socket: *mut bindings::sock,
+        socket: &Tunnel,
         flow: &Flow,
-        send: impl FnOnce(&bindings::net_route) -> Result,
+        send: impl FnOnce(&Route) -> Result,
     ) -> Result {
         let slot = &self.0[(flow.route_hash >> (u32::BITS - SLOT_BITS)) as usize];
         if let Some(cached) = slot.get(bh).filter(|cached| cached.serves(&flow.key)) {
-            return send(&cached.raw);
+            return send(cached);
         }
 
-        let mut raw = bindings::net_route::default();
-        // SAFETY: The socket is open, and both structures are valid.
-        to_result(unsafe { bindings::route_lookup(socket, &flow.key, &mut raw) })?;
-        // INVARIANT: The lookup took a reference.
-        let found = Resolved { key: flow.key, raw };
-        let result = send(&found.raw);
+        let found = match flow.key.ipv6 {
+            true => Route::find_v6(socket, flow.key),
+            false => Route::find_v4(socket, flow.key),
+        }?;
+        let result = send(&found);
         // A multicast route records whether this host is a member, and is not told of a change.
         if !flow.multicast {
             slot.replace(Entry::new(found, GFP_ATOMIC | __GFP_NOWARN).ok());

@@ -11,21 +11,18 @@
 //! C header: [`include/net/udp_tunnel.h`](srctree/include/net/udp_tunnel.h)
 
 use super::{
-    flow::words, link::Attachment, Arrival, Event, Handler, Link, NetDevice, Notifier, Observer,
+    address, link::Attachment, socket::Tunnel, Arrival, Event, Handler, Link, NetDevice, Notifier,
+    Observer,
 };
 use crate::base::{netdev::Rtnl, sync::Bh};
-use core::{
-    net::IpAddr,
-    ptr::{null, null_mut},
-};
+use core::{net::IpAddr, ptr::null};
 use kernel::{
-    error::{from_err_ptr, to_result},
     new_mutex,
     prelude::*,
     sync::{
         aref::ARef,
         atomic::{Acquire, Atomic, Relaxed, Release},
-        Arc, Mutex, UniqueArc,
+        rcu, Arc, Mutex, UniqueArc,
     },
 };
 
@@ -33,13 +30,13 @@ use kernel::{
 ///
 /// # Invariants
 ///
-/// - Each of `by_family` is null, or an open tunnel socket of `net` whose user data is `first`.
+/// - Each of `by_family` is a socket of `net` whose user data is `first`.
 /// - `first` is null, or an attachment that lives until a grace period after it left the list.
 pub(super) struct Sockets<H> {
     /// Only ever compared.
     net: *mut bindings::net,
     /// IPv4, then IPv6.
-    by_family: [*mut bindings::sock; 2],
+    by_family: [Option<Tunnel>; 2],
     pub(super) first: Atomic<*const Attachment<H>>,
 }
 
@@ -55,31 +52,30 @@ impl<H: Handler> Sockets<H> {
     unsafe fn open(net: *mut bindings::net, port: u16) -> Result<Arc<Self>> {
         let unopened = Self {
             net,
-            by_family: [null_mut(); 2],
+            by_family: [None, None],
             first: Atomic::new(null()),
         };
         let mut sockets = UniqueArc::new(unopened, GFP_KERNEL)?;
         let first = (&raw const sockets.first).cast_mut().cast();
-        for ipv6 in [false, true] {
-            // SAFETY: The namespace is alive. `first` has the type that `receive` expects, and
-            // stays at its address until `drop` has closed the socket.
-            let sk = unsafe { bindings::udp_open(net, ipv6, port, first, Some(Self::receive)) };
-            // INVARIANT: It is null if this kernel was booted without the family.
-            sockets.by_family[usize::from(ipv6)] = from_err_ptr(sk)?;
+        for (index, family) in [bindings::AF_INET, bindings::AF_INET6]
+            .into_iter()
+            .enumerate()
+        {
+            // SAFETY: The namespace outlives the socket. `first` has the type that `receive`
+            // expects, and `drop` keeps it for a grace period after closing the socket.
+            sockets.by_family[index] =
+                unsafe { Tunnel::open(net, family, port, first, Self::receive) }?;
         }
         Ok(sockets.into())
     }
 
     #[inline]
-    pub(super) fn of_family(&self, ipv6: bool) -> Option<*mut bindings::sock> {
-        Some(self.by_family[usize::from(ipv6)]).filter(|sk| !sk.is_null())
+    pub(super) fn of_family(&self, ipv6: bool) -> Option<&Tunnel> {
+        self.by_family[usize::from(ipv6)].as_ref()
     }
 
     pub(super) fn backlog(&self) -> usize {
-        let open = self.by_family.iter().filter(|sk| !sk.is_null());
-        // SAFETY: By the invariant the socket is open.
-        open.map(|sk| unsafe { bindings::sk_wmem_alloc_get(*sk) } as usize)
-            .sum()
+        self.by_family.iter().flatten().map(Tunnel::charged).sum()
     }
 
     /// Finds the attachment of `device` on the list that starts at `first`.
@@ -91,13 +87,13 @@ impl<H: Handler> Sockets<H> {
     unsafe fn find<'a>(
         first: &'a Atomic<*const Attachment<H>>,
         _: &'a Bh,
-        device: *mut bindings::net_device,
+        device: &NetDevice,
     ) -> Option<&'a Attachment<H>> {
         let mut link = first;
         loop {
             // SAFETY: By the invariants of both types, what is on the list outlives the `Bh`.
             let attachment = unsafe { link.load(Acquire).as_ref() }?;
-            if attachment.device == device {
+            if attachment.device == device.as_raw() {
                 return Some(attachment);
             }
             link = &attachment.next;
@@ -114,35 +110,43 @@ impl<H: Handler> Sockets<H> {
         // SAFETY: UDP passed both, in an RCU read-side section.
         unsafe { bindings::udp_describe(sk, skb, &mut raw) };
 
+        // SAFETY: The buffer's device outlives the receive path's RCU read section.
+        let mut device = unsafe { NetDevice::from_raw(raw.dev) };
+        // SAFETY: `raw` describes the buffer, which is ours until we free it below.
+        let mut arrival = unsafe { Arrival::new(skb, &raw) };
+        let rcu;
+        if let (true, Some(arrival)) = (device.is_loopback(), &mut arrival) {
+            // What a local socket sends comes through `lo`, whichever device it is for.
+            rcu = rcu::read_lock();
+            device = address::owner(&rcu, device, arrival.headers().dest()).unwrap_or(device);
+            arrival.vlan = device.vlan_id();
+        } else if let (true, Some(arrival)) = (raw.vlan, &mut arrival) {
+            arrival.vlan = device.vlan_id();
+        }
+
         // SAFETY: The user data is null or `first`, which `drop` keeps for a grace period.
         let attachment = unsafe {
-            let first = raw
-                .user_data
-                .cast::<Atomic<*const Attachment<H>>>()
-                .as_ref();
-            first.and_then(|first| {
-                Self::find(first, bh, raw.dev).or_else(|| Self::find(first, bh, raw.real_dev))
+            let first = raw.user_data.cast::<Atomic<*const Attachment<H>>>();
+            first.as_ref().and_then(|first| {
+                Self::find(first, bh, device)
+                    .or_else(|| Self::find(first, bh, device.under_vlans()?))
             })
         };
         if let Some(handler) = attachment.and_then(|attachment| attachment.handler(bh)) {
-            // SAFETY: `raw` describes the buffer, which is ours until we free it below.
-            match unsafe { Arrival::new(skb, &raw) } {
+            match arrival {
                 Some(arrival) => handler.receive(bh, arrival),
                 None => handler.reject(bh),
             }
         }
         // SAFETY: Returning zero tells UDP that we took the buffer. Bottom halves are off.
-        unsafe { bindings::skb_consume(skb) };
+        unsafe { bindings::napi_consume_skb(skb, 1) };
         0
     }
 }
 
 impl<H> Drop for Sockets<H> {
     fn drop(&mut self) {
-        for sk in self.by_family.into_iter().filter(|sk| !sk.is_null()) {
-            // SAFETY: By the invariant it is open, and nothing sends through it any more.
-            unsafe { bindings::udp_close(sk) };
-        }
+        self.by_family = [None, None];
         // A packet on another CPU may have read the user data already.
         wait_for_packets();
     }
@@ -161,15 +165,6 @@ struct Member<H: Handler> {
     device: ARef<NetDevice>,
     /// One entry for each join.
     groups: KVec<IpAddr>,
-}
-
-impl<H: Handler> Member<H> {
-    fn leave(&self, _: &Rtnl, group: IpAddr) {
-        // SAFETY: We hold the device and the RTNL lock, and the address has four words.
-        unsafe {
-            bindings::dev_leave(self.device.as_raw(), words(group).as_ptr(), group.is_ipv6())
-        };
-    }
 }
 
 /// The attached links of a service.
@@ -203,7 +198,7 @@ impl<H: Handler> Registry<H> {
         member
             .groups
             .iter()
-            .for_each(|group| member.leave(rtnl, *group));
+            .for_each(|group| address::leave(rtnl, &member.device, *group));
     }
 
     pub(super) fn detach(&self, attachment: &Arc<Attachment<H>>) {
@@ -230,13 +225,9 @@ impl<H: Handler> Registry<H> {
         if !group.is_multicast() {
             return Err(EINVAL);
         }
-        self.with_member(attachment, |_, member| {
+        self.with_member(attachment, |rtnl, member| {
             member.groups.reserve(1, GFP_KERNEL)?;
-            let device = member.device.as_raw();
-            // SAFETY: We hold the device and the RTNL lock, and the address has four words.
-            to_result(unsafe {
-                bindings::dev_join(device, words(group).as_ptr(), group.is_ipv6())
-            })?;
+            address::join(rtnl, &member.device, group)?;
             Ok(member.groups.push_within_capacity(group)?)
         })
     }
@@ -246,7 +237,7 @@ impl<H: Handler> Registry<H> {
         let _ = self.with_member(attachment, |rtnl, member| {
             let index = member.groups.iter().position(|joined| *joined == group);
             let group = member.groups.remove(index.ok_or(ENOENT)?)?;
-            member.leave(rtnl, group);
+            address::leave(rtnl, &member.device, group);
             Ok(())
         });
     }
@@ -268,6 +259,31 @@ impl<H: Handler> Observer for Reaper<H> {
 /// A UDP port, over IPv4 and IPv6. It is bound in a namespace while a [`Link`] is attached there.
 ///
 /// Creating and dropping a service sleep as a [`Notifier`] does, so a module keeps one for life.
+///
+/// # Examples
+///
+/// ```
+/// use rdma::{
+///     base::sync::Bh,
+///     soft::net::{Arrival, Handler, Link, NetDevice, Service},
+/// };
+///
+/// struct Discard;
+///
+/// impl Handler for Discard {
+///     fn receive(&self, _: &Bh, arrival: Arrival<'_>) {
+///         pr_debug!("{} datagrams\n", arrival.left());
+///     }
+///
+///     fn reject(&self, _: &Bh) {}
+/// }
+///
+/// fn serve(service: &Service<Discard>, device: &NetDevice) -> Result<Link<Discard>> {
+///     let link = service.attach(device)?;
+///     link.listen(Discard)?;
+///     Ok(link)
+/// }
+/// ```
 pub struct Service<H: Handler> {
     port: u16,
     reaper: Notifier<Reaper<H>>,
@@ -291,8 +307,9 @@ impl<H: Handler> Service<H> {
 
         let _rtnl = Rtnl::lock();
         let mut members = registry.members.lock();
-        // SAFETY: The device is alive, and under the RTNL lock it stays where and as it is.
-        if !unsafe { bindings::dev_is_registered(device.as_raw()) } {
+        let net = device.net();
+        // SAFETY: Under the RTNL lock the device stays in its namespace, which so stays allocated.
+        if !(device.is_registered() && unsafe { bindings::check_net(net) }) {
             return Err(ENODEV);
         }
         if members.iter().any(|member| *member.device == *device) {
@@ -300,8 +317,6 @@ impl<H: Handler> Service<H> {
         }
         members.reserve(1, GFP_KERNEL)?;
 
-        // SAFETY: As above.
-        let net = unsafe { bindings::dev_net(device.as_raw()) };
         let sockets = match members.iter().find(|member| member.sockets.net == net) {
             Some(neighbour) => neighbour.sockets.clone(),
             // SAFETY: Only members keep the sockets, and the reaper removes each before its device

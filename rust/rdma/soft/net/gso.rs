@@ -2,10 +2,10 @@
 
 //! Outgoing datagrams, several to a socket buffer.
 //!
-//! A train crosses the network stack once, and becomes separate datagrams in the card, in front of
-//! a card that cannot do that, or in a receiver on this host (UDP segmentation offload). The first
-//! datagram is the buffer's linear part. The others are packed into chunks of pages, none across
-//! two chunks, so that each can be written, summed and read as one slice.
+//! A GSO batch crosses the network stack once. The card segments it into datagrams, or the kernel
+//! does if the card cannot; a receiver on this host may take it whole. The first datagram is the
+//! buffer's linear part. The others are packed into chunks of pages, none across two chunks, so
+//! that each can be written, summed and read as one slice.
 //!
 //! C header: [`include/linux/skbuff.h`](srctree/include/linux/skbuff.h)
 
@@ -17,26 +17,47 @@ use core::{
 };
 use kernel::{alloc::AllocError, page::PAGE_SIZE};
 
-/// The most payload in a train: with any headers, still below the stack's limit of 64 KiB.
+/// The most payload in a batch: with any headers, still below the stack's limit of 64 KiB.
 const MAX_LEN: usize = 65_000;
-/// The most datagrams in a train; every kernel and card that segments UDP takes this many.
+/// The most datagrams in a batch; every kernel and card that segments UDP takes this many.
 pub(super) const MAX_DATAGRAMS: u16 = 64;
-/// The largest allocation that the page allocator keeps ready per CPU and does not find costly.
+/// `PAGE_ALLOC_COSTLY_ORDER`: the largest allocation that the page allocator keeps ready per CPU.
 const CHUNK_ORDER: u32 = 3;
+/// Room for an IPv6 header, a UDP header and a tagged Ethernet header.
+const HEADROOM: u32 = 96;
 
 /// Datagrams of one length, of which the last may be shorter.
 ///
+/// # Examples
+///
+/// ```
+/// use rdma::{base::sync::Bh, soft::net::GsoBatch};
+///
+/// fn cut<'a>(bh: &'a Bh, message: &[u8]) -> Result<GsoBatch<'a>> {
+///     let mut batch = GsoBatch::new(bh, message.len().min(1024))?;
+///     for part in message.chunks(1024) {
+///         let mut slot = batch.slot(part.len())?;
+///         if !(slot.put(part) && slot.commit()) {
+///             return Err(EINVAL);
+///         }
+///     }
+///     Ok(batch)
+/// }
+/// ```
+///
 /// # Invariants
 ///
-/// - `skb` is a buffer that this value owns, whose linear part has `datagram_len` bytes.
-/// - `chunk` is null or an allocation that this value owns; `chunks` counts those ever made, and
-///   is at most `MAX_SKB_FRAGS`.
+/// - `skb` is a buffer that this value owns, with `HEADROOM` before a linear part of `datagram_len`
+///   bytes.
+/// - `page` is null or a compound page that this value owns, which is mapped at `chunk`. `chunks`
+///   counts those ever allocated, and is at most `MAX_SKB_FRAGS`.
 /// - `room` bytes at `cursor` are writable. They are the linear part while `count` is zero, and
 ///   later, unless `room` is zero, the end of `chunk`.
 /// - The `len` bytes of the `count` datagrams are initialised, and `len <= MAX_LEN`. They are the
 ///   linear part, the buffer's fragments, and `chunk` up to `cursor`.
-pub struct Train<'a> {
+pub struct GsoBatch<'a> {
     skb: *mut bindings::sk_buff,
+    page: *mut bindings::page,
     chunk: *mut u8,
     chunks: u32,
     cursor: *mut u8,
@@ -49,7 +70,11 @@ pub struct Train<'a> {
     bh: PhantomData<&'a Bh>,
 }
 
-/// A finished train. The holder owns `skb`.
+/// A finished batch.
+///
+/// # Invariants
+///
+/// The holder owns `skb`, which has `HEADROOM` and then `count` datagrams of `len` bytes in all.
 pub(super) struct Sealed {
     pub(super) skb: *mut bindings::sk_buff,
     pub(super) len: usize,
@@ -57,22 +82,24 @@ pub(super) struct Sealed {
     pub(super) count: u16,
 }
 
-impl<'a> Train<'a> {
-    /// Starts a train whose first datagram will have `datagram_len` bytes.
+impl<'a> GsoBatch<'a> {
+    /// Starts a batch whose first datagram will have `datagram_len` bytes.
     #[inline]
     pub fn new(_: &'a Bh, datagram_len: usize) -> Result<Self, AllocError> {
         if !(1..=MAX_LEN).contains(&datagram_len) {
             return Err(AllocError);
         }
-        let mut cursor = null_mut();
-        // SAFETY: `cursor` is writable.
-        let skb = unsafe { bindings::skb_alloc(datagram_len as u32, &mut cursor) };
+        // SAFETY: It has no preconditions.
+        let skb = unsafe { bindings::alloc_skb_atomic(HEADROOM + datagram_len as u32) };
         if skb.is_null() {
             return Err(AllocError);
         }
+        // SAFETY: The buffer is empty, and has room for both.
+        let cursor = unsafe { bindings::skb_reserve_and_put(skb, HEADROOM, datagram_len as u32) };
         // INVARIANT: `cursor` is the linear part of the new buffer.
         Ok(Self {
             skb,
+            page: null_mut(),
             chunk: null_mut(),
             chunks: 0,
             cursor,
@@ -110,7 +137,7 @@ impl<'a> Train<'a> {
             && (len <= self.room || self.chunks < bindings::MAX_SKB_FRAGS)
     }
 
-    /// Makes room for the next datagram. Fails if the train does not [accept](Train::accepts) it.
+    /// Makes room for the next datagram. Fails if the batch does not [accept](GsoBatch::accepts) it.
     #[inline]
     pub fn slot(&mut self, len: usize) -> Result<Slot<'_, 'a>, AllocError> {
         if !self.accepts(len) {
@@ -122,7 +149,7 @@ impl<'a> Train<'a> {
         // INVARIANT: There is room, and nothing is filled.
         Ok(Slot {
             start: self.cursor,
-            train: self,
+            batch: self,
             len,
             filled: 0,
         })
@@ -138,8 +165,10 @@ impl<'a> Train<'a> {
         self.give_chunk();
         for order in [best, least] {
             // SAFETY: It has no preconditions.
-            let chunk = unsafe { bindings::chunk_alloc(order) };
-            if !chunk.is_null() {
+            self.page = unsafe { bindings::alloc_compound_atomic(order) };
+            if !self.page.is_null() {
+                // SAFETY: The page is allocated, and not from high memory.
+                let chunk = unsafe { bindings::compound_address(self.page) };
                 // INVARIANT: The caller has checked that there may be one more chunk.
                 self.chunks += 1;
                 (self.chunk, self.cursor, self.room) = (chunk, chunk, PAGE_SIZE << order);
@@ -152,12 +181,17 @@ impl<'a> Train<'a> {
     /// Hands the current chunk, if there is one, over to the buffer.
     #[inline]
     fn give_chunk(&mut self) {
-        if !self.chunk.is_null() {
+        if !self.page.is_null() {
             let used = self.cursor.addr() - self.chunk.addr();
             // SAFETY: By the invariants we own both, the buffer has a free fragment, and `used`
             // bytes are initialised.
-            unsafe { bindings::chunk_give(self.skb, self.chunk, used as u32) };
-            (self.chunk, self.room) = (null_mut(), 0);
+            unsafe {
+                match used {
+                    0 => bindings::compound_put(self.page),
+                    _ => bindings::skb_append_compound(self.skb, self.page, used as u32),
+                }
+            };
+            (self.page, self.room) = (null_mut(), 0);
         }
     }
 
@@ -167,43 +201,43 @@ impl<'a> Train<'a> {
         if self.count == 0 {
             return None;
         }
-        let mut train = ManuallyDrop::new(self);
-        train.give_chunk();
+        let mut batch = ManuallyDrop::new(self);
+        batch.give_chunk();
         Some(Sealed {
-            skb: train.skb,
-            len: train.len,
-            datagram_len: train.datagram_len as u16,
-            count: train.count,
+            skb: batch.skb,
+            len: batch.len,
+            datagram_len: batch.datagram_len as u16,
+            count: batch.count,
         })
     }
 }
 
-impl Drop for Train<'_> {
+impl Drop for GsoBatch<'_> {
     fn drop(&mut self) {
         self.give_chunk();
         // SAFETY: We own the buffer, and bottom halves are off for `'a`.
-        unsafe { bindings::skb_consume(self.skb) };
+        unsafe { bindings::napi_consume_skb(self.skb, 1) };
     }
 }
 
-/// The place of a train's next datagram. Dropping it leaves the train as it was.
+/// The place of a batch's next datagram. Dropping it leaves the batch as it was.
 ///
 /// # Invariants
 ///
-/// `start` is the train's cursor, the train accepts and has room for `len` bytes, and the first
+/// `start` is the batch's cursor, the batch accepts and has room for `len` bytes, and the first
 /// `filled` of them are initialised.
 pub struct Slot<'t, 'a> {
-    train: &'t mut Train<'a>,
+    batch: &'t mut GsoBatch<'a>,
     start: *mut u8,
     len: usize,
     filled: usize,
 }
 
 impl Slot<'_, '_> {
-    /// The datagram's index in its train.
+    /// The datagram's index in its batch.
     #[inline]
     pub fn index(&self) -> u16 {
-        self.train.count
+        self.batch.count
     }
 
     /// The number of bytes still to be written.
@@ -247,18 +281,18 @@ impl Slot<'_, '_> {
         unsafe { self.append(span.as_ptr(), span.len()) }
     }
 
-    /// Adds the datagram to the train and returns true, or returns false if it is not complete.
+    /// Adds the datagram to the batch and returns true, or returns false if it is not complete.
     #[inline]
     pub fn commit(self) -> bool {
         let complete = self.remaining() == 0;
         if complete {
-            // INVARIANT: The train accepts `len` bytes, which are initialised at its cursor.
-            let train = self.train;
-            train.cursor = self.start.wrapping_add(self.len);
-            train.room -= self.len;
-            train.len += self.len;
-            train.count += 1;
-            train.ended = self.len < train.datagram_len;
+            // INVARIANT: The batch accepts `len` bytes, which are initialised at its cursor.
+            let batch = self.batch;
+            batch.cursor = self.start.wrapping_add(self.len);
+            batch.room -= self.len;
+            batch.len += self.len;
+            batch.count += 1;
+            batch.ended = self.len < batch.datagram_len;
         }
         complete
     }

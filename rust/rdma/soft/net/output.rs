@@ -1,0 +1,172 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The way of a finished [`GsoBatch`](super::GsoBatch) into the IP stack.
+//!
+//! C header: [`include/net/ip.h`](srctree/include/net/ip.h)
+
+use super::{
+    address, gso::Sealed, route::Route, socket::Tunnel, Flow, Headers, IpHeader, NetDevice,
+    UdpHeader,
+};
+use core::mem::ManuallyDrop;
+use kernel::{error::to_result, prelude::*, sync::rcu};
+
+/// A buffer with its IP and UDP headers.
+///
+/// # Invariants
+///
+/// This value owns `skb`, whose data starts with the headers of `flow`, and which refers to `route`
+/// without holding it.
+pub(super) struct Outgoing<'a> {
+    skb: *mut bindings::sk_buff,
+    flow: &'a Flow,
+    route: &'a Route,
+    rcu: &'a rcu::Guard,
+}
+
+impl<'a> Outgoing<'a> {
+    /// Puts the headers of `flow` in front of `batch`.
+    #[inline]
+    pub(super) fn new(
+        rcu: &'a rcu::Guard,
+        batch: Sealed,
+        flow: &'a Flow,
+        route: &'a Route,
+    ) -> Self {
+        let Headers { mut ip, mut udp } = flow.headers().segment(0, batch.len);
+        if batch.count > 1 {
+            // The stack segments only what has a checksum, and starts from the pseudo-header's.
+            udp.checksum = pseudo_header_sum(flow, batch.len).to_ne_bytes();
+        }
+        if let (true, IpHeader::V4(ip)) = (route.is_local(), &mut ip) {
+            // `ip_local_out()` does this for every other route.
+            *ip = ip.with_checksum();
+        }
+        let skb = batch.skb;
+        // SAFETY: The batch gave up its buffer, which has headroom for either pair of headers.
+        unsafe {
+            match ip {
+                IpHeader::V4(ip) => push(skb, (ip, udp), bindings::ETH_P_IP, flow, route),
+                IpHeader::V6(ip) => push(skb, (ip, udp), bindings::ETH_P_IPV6, flow, route),
+            }
+        };
+        // INVARIANT: `push` has added the headers and the route.
+        let this = Self {
+            skb,
+            flow,
+            route,
+            rcu,
+        };
+        if batch.count > 1 {
+            this.mark_as_gso(batch.datagram_len, batch.count);
+        }
+        this
+    }
+
+    fn mark_as_gso(&self, datagram_len: u16, count: u16) {
+        let mut kind = bindings::SKB_GSO_UDP_L4;
+        // UDP segments a batch in front of a tunnel socket unless it is marked as tunnel traffic;
+        // see `udp_unexpected_gso()`. Software ignores the mark while `skb->encapsulation` is
+        // clear, but a card's driver might not, so only a batch that will meet no card gets it.
+        if self.route.is_local() || self.ends_at_veth_peer() {
+            kind |= bindings::SKB_GSO_UDP_TUNNEL;
+            // SAFETY: We own the buffer.
+            unsafe { bindings::skb_reset_inner_headers(self.skb) };
+        }
+        // SAFETY: We own the buffer, which has a UDP header and `count` datagrams.
+        unsafe { bindings::skb_set_udp_gso(self.skb, kind, datagram_len, count) };
+    }
+
+    /// Whether the destination is the IP stack at the other end of a veth pair.
+    fn ends_at_veth_peer(&self) -> bool {
+        let device = self.route.device(self.rcu);
+        let peer = device.under_vlans().unwrap_or(device).peer(self.rcu);
+        peer.is_some_and(|peer| {
+            !peer.has_rx_handler()
+                && address::owner(self.rcu, peer, self.flow.headers().dest()).is_some()
+        })
+    }
+
+    /// Counts the buffer against `socket` until it has left this host.
+    #[inline]
+    pub(super) fn charge(&self, socket: &Tunnel) {
+        // SAFETY: We own the buffer, and the socket is open. The charge keeps it allocated.
+        unsafe { bindings::skb_set_owner_w(self.skb, socket.as_raw()) };
+    }
+
+    /// Sends the buffer in the name of `socket`, which is of the flow's family.
+    #[inline]
+    pub(super) fn send(self, socket: &Tunnel) -> Result {
+        let (net, sk) = (socket.net(), socket.as_raw());
+        let status = if self.route.is_local() {
+            // The device's own receive path takes the packet, which works with `lo` down.
+            // SAFETY: The namespace is alive, and its devices outlive the RCU read section.
+            let device = unsafe {
+                NetDevice::from_nullable(bindings::dev_get_by_index_rcu(net, self.flow.key.ifindex))
+            };
+            let device = device.ok_or(ENODEV)?.as_raw();
+            // SAFETY: We give up a buffer that has its headers and its route.
+            unsafe {
+                bindings::skb_set_dev(self.skb, device);
+                bindings::dev_loopback_xmit(net, sk, self.into_raw())
+            }
+        } else if self.flow.key.ipv6 {
+            // SAFETY: As above.
+            unsafe { bindings::ip6_local_out(net, sk, self.into_raw()) }
+        } else {
+            // SAFETY: As above.
+            unsafe { bindings::ip_local_out(net, sk, self.into_raw()) }
+        };
+        match u32::try_from(status) {
+            Ok(bindings::NET_XMIT_SUCCESS | bindings::NET_XMIT_CN) => Ok(()),
+            Ok(_) => Err(ENOSPC),
+            Err(_) => to_result(status),
+        }
+    }
+
+    fn into_raw(self) -> *mut bindings::sk_buff {
+        ManuallyDrop::new(self).skb
+    }
+}
+
+impl Drop for Outgoing<'_> {
+    fn drop(&mut self) {
+        // SAFETY: We own the buffer.
+        unsafe { bindings::kfree_skb(self.skb) };
+    }
+}
+
+/// Writes both headers, and sets the buffer's protocol, route and hash.
+///
+/// # Safety
+///
+/// The caller owns `skb`, which has headroom for the headers, and is in an RCU read section. `Ip`
+/// has no alignment.
+#[inline(always)]
+unsafe fn push<Ip>(
+    skb: *mut bindings::sk_buff,
+    (ip, udp): (Ip, UdpHeader),
+    protocol: u32,
+    flow: &Flow,
+    route: &Route,
+) {
+    let (len, dst) = (size_of::<Ip>() as u32, route.as_raw());
+    // SAFETY: The caller guarantees it, and the shim makes room for both headers.
+    unsafe {
+        let place = bindings::skb_push_udp_ip(skb, len, protocol as u16, dst, flow.hash);
+        place.cast::<Ip>().write(ip);
+        place.add(size_of::<Ip>()).cast::<UdpHeader>().write(udp);
+    }
+}
+
+/// What the checksum field holds for `CHECKSUM_PARTIAL`, given the length of the UDP payload.
+fn pseudo_header_sum(flow: &Flow, payload_len: usize) -> u16 {
+    let (key, len) = (&flow.key, (payload_len + size_of::<UdpHeader>()) as u32);
+    // SAFETY: Both only read the addresses.
+    !unsafe {
+        match key.ipv6 {
+            true => bindings::udp_v6_check(len, key.source.v6(), key.dest.v6()),
+            false => bindings::udp_v4_check(len, key.source.v4(), key.dest.v4()),
+        }
+    }
+}
