@@ -23,6 +23,7 @@ const unsigned int RDMA_CONST_MAX_SKB_FRAGS = MAX_SKB_FRAGS;
 const unsigned int RDMA_CONST_SKB_GSO_UDP_L4 = SKB_GSO_UDP_L4;
 const unsigned int RDMA_CONST_SKB_GSO_UDP_TUNNEL = SKB_GSO_UDP_TUNNEL;
 const u16 RDMA_CONST_RTN_LOCAL = RTN_LOCAL;
+const u8 RDMA_CONST_NUD_VALID = NUD_VALID;
 
 /* Network devices */
 
@@ -143,7 +144,28 @@ struct net_device *rdma_helper_dst_dev_rcu(const struct dst_entry *dst)
 	return dst_dev_rcu(dst);
 }
 
+struct neighbour *rdma_helper_dst_neigh_lookup(const struct dst_entry *dst, const void *dest)
+{
+	return dst_neigh_lookup(dst, dest);
+}
+
+void rdma_helper_neigh_release(struct neighbour *neigh)
+{
+	neigh_release(neigh);
+}
+
 /* Sockets */
+
+int rdma_helper_udp_socket_kern(struct net *net, int family, struct socket **sock)
+{
+	return sock_create_kern(net, family, SOCK_DGRAM, IPPROTO_UDP, sock);
+}
+
+/* Nobody sleeps on the socket, so freeing a buffer need not look for writers to wake. */
+void rdma_helper_sock_skip_write_space(struct sock *sk)
+{
+	sock_set_flag(sk, SOCK_USE_WRITE_QUEUE);
+}
 
 struct net *rdma_helper_sock_net(const struct sock *sk)
 {
@@ -217,7 +239,7 @@ void rdma_helper_skb_append_compound(struct sk_buff *skb, struct page *page, u32
 
 /* Returns the place of the IP header, which the UDP header follows. */
 u8 *rdma_helper_skb_push_udp_ip(struct sk_buff *skb, u32 ip_header_len, u16 protocol,
-				struct dst_entry *dst, u32 hash)
+				struct dst_entry *dst, u32 hash, u32 cpu)
 {
 	__skb_push(skb, sizeof(struct udphdr));
 	skb_reset_transport_header(skb);
@@ -226,6 +248,9 @@ u8 *rdma_helper_skb_push_udp_ip(struct sk_buff *skb, u32 ip_header_len, u16 prot
 	skb->protocol = htons(protocol);
 	skb_dst_set_noref(skb, dst);
 	skb_set_hash(skb, hash, PKT_HASH_TYPE_L4);
+#ifdef CONFIG_XPS
+	skb->sender_cpu = cpu + 1;
+#endif
 	return skb->data;
 }
 

@@ -10,8 +10,22 @@ use super::{
 use crate::{counters::Counter, inject::FAIL_PACKET};
 use rdma::{
     base::{sync::Bh, Span},
-    soft::net::{Flow, GsoBatch, Slot},
+    soft::net::{Account, Flow, GsoBatch, Slot, Verdict},
 };
+
+/// The most memory that a link's unreliable packets may hold in this host's queues before their
+/// senders pause. It is less than a default queue of 1000 of the smallest packets, so none
+/// overflows.
+const SEND_BUDGET: usize = 512 * 1024;
+
+/// What this host's queues made of a [`Batch`].
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Sent {
+    /// How many packets the qdisc or the device dropped. Of an RC batch, those are the last ones.
+    pub(crate) refused: u32,
+    /// The qdisc took the packets, and reported that it is dropping some.
+    pub(crate) congested: bool,
+}
 
 /// There is no memory for a packet now. Nothing was sent, and the caller may try again later.
 #[derive(Clone, Copy, Debug)]
@@ -19,16 +33,17 @@ pub(crate) struct NoMemory;
 
 /// Packets on their way along one route. They leave in order, the last when this is dropped.
 ///
-/// A packet that cannot be routed or sent is counted and lost, as on a real link.
+/// A packet that cannot be routed or sent is counted and lost, as on a real link. Once the queue
+/// has refused an RC packet, the batch discards those after it, which would arrive out of sequence.
 pub(crate) struct Batch<'a> {
     endpoint: &'a Endpoint,
     bh: &'a Bh,
     flow: Option<&'a Flow>,
     buffer: Option<GsoBatch<'a>>,
-    /// Whether packets may share a buffer.
-    gso: bool,
-    /// Whether the packets count towards [`Endpoint::congested`].
-    unreliable: bool,
+    /// The most packets that may share a buffer.
+    limit: u16,
+    account: Account,
+    sent: Sent,
 }
 
 impl<'a> Batch<'a> {
@@ -40,9 +55,53 @@ impl<'a> Batch<'a> {
             bh,
             flow,
             buffer: None,
-            gso: endpoint.settings.gso(),
-            unreliable: false,
+            limit: Self::gso_limit(endpoint),
+            account: Account::Reliable,
+            sent: Sent::default(),
         }
+    }
+
+    #[inline]
+    fn gso_limit(endpoint: &Endpoint) -> u16 {
+        match endpoint.settings.gso() {
+            true => u16::MAX,
+            false => 1,
+        }
+    }
+
+    /// Puts at most `packets` into one GSO batch, which a qdisc delays or drops as a whole.
+    #[inline]
+    #[expect(dead_code)]
+    pub(crate) fn limit(&mut self, packets: u16) {
+        self.limit = packets.clamp(1, Self::gso_limit(self.endpoint));
+    }
+
+    /// Whether a UC or UD sender should pause before its next packet. Nothing tells it when to go
+    /// on, so it polls.
+    ///
+    /// Packets that wait for a neighbour's address pause only those who send to that neighbour. By
+    /// default the kernel keeps less than the budget for one, so a dead peer pauses nobody.
+    #[inline]
+    pub(crate) fn congested(&self) -> bool {
+        let link = &self.endpoint.link;
+        // One look at the neighbour is enough for a batch, which is shorter than the budget.
+        let first = self.flow.filter(|_| self.buffer.is_none());
+        link.queued(self.bh, Account::Unreliable) >= SEND_BUDGET
+            || first.is_some_and(|flow| link.awaiting_neighbour(self.bh, flow) >= SEND_BUDGET)
+    }
+
+    /// Whether this host's queue has refused a packet so far.
+    #[inline]
+    pub(crate) fn refused(&self) -> bool {
+        self.sent.refused != 0
+    }
+
+    /// Sends what is left, as dropping the batch does, and says how all its packets fared.
+    #[inline]
+    #[expect(dead_code)]
+    pub(crate) fn finish(mut self) -> Sent {
+        self.send();
+        self.sent
     }
 
     /// Starts a packet, whose `payload_len` bytes the caller then puts into the writer.
@@ -56,11 +115,14 @@ impl<'a> Batch<'a> {
         if self
             .buffer
             .as_ref()
-            .is_some_and(|buffer| !(self.gso && buffer.accepts(len)))
+            .is_some_and(|buffer| !(buffer.accepts(len) && buffer.count() < self.limit))
         {
             self.send();
         }
-        self.unreliable = header.service != Service::Rc;
+        self.account = match header.service {
+            Service::Uc | Service::Ud => Account::Unreliable,
+            _ => Account::Reliable,
+        };
         let buffer = match &mut self.buffer {
             Some(buffer) => buffer,
             none => none.insert(GsoBatch::new(self.bh, len).map_err(|_| NoMemory)?),
@@ -89,13 +151,23 @@ impl<'a> Batch<'a> {
         let (Some(buffer), Some(flow)) = (self.buffer.take(), self.flow) else {
             return;
         };
-        let (packets, bytes) = (buffer.count().into(), buffer.payload_len() as u64);
+        let (packets, bytes) = (buffer.count(), buffer.payload_len() as u64);
         let Endpoint { link, counters, .. } = self.endpoint;
-        if link.send(self.bh, flow, buffer, self.unreliable).is_ok() {
-            counters.add(Counter::SentPackets, packets);
-            counters.add(Counter::SentBytes, bytes);
-        } else {
-            counters.add(Counter::SendErrors, packets);
+        let verdict = match self.refused() && self.account == Account::Reliable {
+            true => Ok(Verdict::Refused),
+            false => link.send(self.bh, flow, buffer, self.account),
+        };
+        match verdict {
+            Ok(Verdict::Queued | Verdict::Congested) => {
+                self.sent.congested |= verdict == Ok(Verdict::Congested);
+                counters.add(Counter::SentPackets, packets.into());
+                counters.add(Counter::SentBytes, bytes);
+            }
+            Ok(Verdict::Refused) => {
+                self.sent.refused = self.sent.refused.saturating_add(packets.into());
+                counters.add(Counter::SendErrors, packets.into());
+            }
+            Err(_) => counters.add(Counter::SendErrors, packets.into()),
         }
     }
 }

@@ -8,12 +8,8 @@ use core::net::IpAddr;
 use kernel::{prelude::*, sync::Arc};
 use rdma::{
     base::sync::Bh,
-    soft::net::{is_port_taken, Link, NetDevice, Service},
+    soft::net::{is_port_taken, Account, Link, NetDevice, Service},
 };
-
-/// The most memory that unreliable packets may hold in a namespace's queues before their senders
-/// pause. It is less than a default queue of 1000 of the smallest packets, so none overflows.
-const SEND_BUDGET: usize = 512 * 1024;
 
 /// The RoCEv2 port of every namespace. The module has one, which outlives its endpoints.
 pub(crate) struct Network(Service<Inbound>);
@@ -95,9 +91,11 @@ impl Endpoint {
         Batch::new(self, bh, route)
     }
 
-    /// Whether UC and UD senders should pause. Nothing tells them when to go on, so they poll. RC
-    /// has its window instead, and its packets are not counted.
-    pub(crate) fn congested(&self) -> bool {
-        self.link.backlog(&Bh::disable()) >= SEND_BUDGET
+    /// The bytes of memory that this link's RC packets hold in this host's queues; see
+    /// [`Link::queued`]. Nothing announces a change, so a sender that waits for one polls.
+    #[inline]
+    #[expect(dead_code)]
+    pub(crate) fn queued(&self, bh: &Bh) -> usize {
+        self.link.queued(bh, Account::Reliable)
     }
 }

@@ -54,6 +54,7 @@ impl Handler for Inbound {
             source: shared.source(),
             dest: shared.dest(),
             vlan: arrival.vlan(),
+            congested: shared.congestion_experienced(),
             grh: [0; 40],
         };
         let (mut index, mut packets, mut bytes) = (0, 0, 0);

@@ -60,6 +60,7 @@ impl Origin {
             source: path.source,
             dest: path.dest,
             vlan: None,
+            congested: false,
             grh: flow.map_or([0; 40], |flow| grh(&flow.headers().segment(0, len))),
         }
     }

@@ -98,7 +98,7 @@ impl Requester {
     ) -> Result<(), Blocked> {
         let reliable = header.service == Service::Rc;
         // QP1's queue is short, and connecting must not wait for some process's backlog.
-        let room = reliable || cx.qp.kind == QpKind::Gsi || !cx.port().endpoint.congested();
+        let room = reliable || cx.qp.kind == QpKind::Gsi || !batch.congested();
         let Some(Ok(mut packet)) = room.then(|| batch.start(header, part.1)) else {
             return Err(self.wait(cx, Wait::Pause, delay::CONGESTION));
         };

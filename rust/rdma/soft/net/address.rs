@@ -29,6 +29,12 @@ impl RawAddress {
         self.0[3]
     }
 
+    /// The address in the size of its family, for as long as `self` lives.
+    #[inline]
+    pub(super) fn as_ptr(&self, ipv6: bool) -> *const c_void {
+        self.0[if ipv6 { 0 } else { 3 }..].as_ptr().cast()
+    }
+
     /// The address as a `struct in6_addr`, for as long as `self` lives.
     #[inline]
     pub(super) fn v6(&self) -> *const bindings::in6_addr {

@@ -63,6 +63,9 @@ pub struct Flow {
     pub(super) route_hash: u32,
     /// A hash of `key` and the source port, which is never zero.
     pub(super) hash: u32,
+    /// The CPU that XPS is told sent the datagrams. XPS picks a transmit queue by that, so with the
+    /// true one, datagrams sent from two CPUs would wait in two queues and overtake each other.
+    pub(super) xps_cpu: u32,
     pub(super) multicast: bool,
 }
 
@@ -118,12 +121,16 @@ impl Flow {
         };
         let seed = (spec.ifindex as u32) ^ (u32::from(spec.traffic_class) << 24);
         let route_hash = key.dest.0.into_iter().fold(mix(seed, key.source.v4()), mix);
+        let hash = mix(route_hash, spec.source_port.into()) | 1;
+        // The stack picks among one CPU's queues by the top bits of the hash, so mix it again.
+        let xps_cpu = (u64::from(mix(hash, 0)) * u64::from(kernel::cpu::nr_cpu_ids())) >> 32;
         // INVARIANT: Both were built from `spec`.
         Some(Self {
             headers: Headers { ip, udp },
             key,
             route_hash,
-            hash: mix(route_hash, spec.source_port.into()) | 1,
+            hash,
+            xps_cpu: xps_cpu as u32,
             multicast: spec.dest.is_multicast(),
         })
     }

@@ -113,6 +113,16 @@ impl Headers {
         }
     }
 
+    /// Whether the ECN field says "congestion experienced" (RFC 3168).
+    #[inline]
+    pub fn congestion_experienced(&self) -> bool {
+        const CE: u8 = 0b11;
+        match &self.ip {
+            IpHeader::V4(ip) => ip.tos & CE == CE,
+            IpHeader::V6(ip) => (ip.version_class_label[1] >> 4) & CE == CE,
+        }
+    }
+
     /// The headers, apart from checksums, that segmentation gives to datagram number `index` of a
     /// GSO batch with these headers, if that datagram has `len` bytes of payload.
     #[inline]

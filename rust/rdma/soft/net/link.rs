@@ -3,10 +3,12 @@
 //! One device's use of a [`Service`](super::Service): sending, receiving and multicast groups.
 
 use super::{
+    neighbour::Neighbour,
     output::Outgoing,
     route::{Route, RouteCache},
     service::{Registry, Sockets},
-    Flow, GsoBatch, Handler, NetDevice,
+    socket::{Meter, Tunnel},
+    Flow, GsoBatch, Handler, NetDevice, Verdict,
 };
 use crate::base::{rcu, sync::Bh};
 use core::{net::IpAddr, ptr::null_mut};
@@ -18,18 +20,32 @@ use kernel::{
     },
 };
 
+/// A kind of traffic whose share of this host's queues a link counts by itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Account {
+    /// Traffic that is sent again if it is lost.
+    Reliable,
+    /// Traffic that is not.
+    Unreliable,
+}
+
+/// One meter for each [`Account`].
+pub(super) type Meters = [Meter; 2];
+
 /// The part of a link that the packet path reads, without a lock.
 ///
 /// # Invariants
 ///
 /// - `sockets` is null, or valid until a grace period after it is set to null. `routes` is cleared
 ///   after that grace period, and before the sockets' namespace is torn down.
+/// - `meters` is null, or valid until a grace period after it is set to null.
 /// - `next` is null or, like [`Sockets::first`], valid for a reader that found this attachment.
 /// - `handler` is null or comes from a `KBox`, which is freed a grace period after it is replaced.
 pub(super) struct Attachment<H> {
     /// Only ever compared.
     pub(super) device: *mut bindings::net_device,
     pub(super) sockets: Atomic<*const Sockets<H>>,
+    pub(super) meters: Atomic<*const Meters>,
     pub(super) next: Atomic<*const Attachment<H>>,
     pub(super) routes: RouteCache,
     handler: Atomic<*mut H>,
@@ -46,6 +62,7 @@ impl<H: Handler> Attachment<H> {
         Ok(Self {
             device: device.as_raw(),
             sockets: Atomic::new(core::ptr::null()),
+            meters: Atomic::new(core::ptr::null()),
             next: Atomic::new(core::ptr::null()),
             routes: RouteCache::new()?,
             handler: Atomic::new(null_mut()),
@@ -62,6 +79,12 @@ impl<H: Handler> Attachment<H> {
     fn sockets<'a>(&'a self, _: &'a Bh) -> Option<&'a Sockets<H>> {
         // SAFETY: By the invariant they outlive the `Bh`.
         unsafe { self.sockets.load(Acquire).as_ref() }
+    }
+
+    #[inline]
+    fn meter<'a>(&'a self, _: &'a Bh, account: Account) -> Option<&'a Meter> {
+        // SAFETY: By the invariant they outlive the `Bh`.
+        unsafe { self.meters.load(Acquire).as_ref() }.map(|meters| &meters[account as usize])
     }
 
     /// Replaces the handler, and drops the old one once it has stopped running. Sleeps.
@@ -88,17 +111,17 @@ impl<H: Handler> Attachment<H> {
 /// ```
 /// use rdma::{
 ///     base::sync::Bh,
-///     soft::net::{Flow, GsoBatch, Handler, Link},
+///     soft::net::{Account, Flow, GsoBatch, Handler, Link, Verdict},
 /// };
 ///
-/// fn ping<H: Handler>(link: &Link<H>, flow: &Flow) -> Result {
+/// fn ping<H: Handler>(link: &Link<H>, flow: &Flow) -> Result<Verdict> {
 ///     let bh = Bh::disable();
 ///     let mut batch = GsoBatch::new(&bh, 4)?;
 ///     let mut slot = batch.slot(4)?;
 ///     if !(slot.put(b"ping") && slot.commit()) {
 ///         return Err(EINVAL);
 ///     }
-///     link.send(&bh, flow, batch, false)
+///     link.send(&bh, flow, batch, Account::Unreliable)
 /// }
 /// ```
 pub struct Link<H: Handler> {
@@ -134,33 +157,68 @@ impl<H: Handler> Link<H> {
         self.registry.leave(&self.attachment, group);
     }
 
-    /// The bytes of memory held by charged batches that have not yet left this host, for all the
-    /// links of the namespace.
-    pub fn backlog(&self, bh: &Bh) -> usize {
-        self.attachment.sockets(bh).map_or(0, Sockets::backlog)
+    /// The bytes of memory that this link's batches of one account hold in a qdisc, in a driver, or
+    /// in the backlog of a receiver on this host.
+    ///
+    /// Left out are batches that wait for a neighbour's address, since they delay nobody else, and
+    /// those that netem delays, since it disowns them.
+    #[inline]
+    pub fn queued(&self, bh: &Bh, account: Account) -> usize {
+        self.attachment.meter(bh, account).map_or(0, Meter::read)
     }
 
-    /// Sends `batch`, and counts it in the [backlog](Link::backlog) if `charge` is set.
+    /// The bytes of memory held by packets that wait for the address of the next hop of `flow`.
+    pub fn awaiting_neighbour(&self, bh: &Bh, flow: &Flow) -> usize {
+        if flow.is_multicast() {
+            return 0;
+        }
+        let waiting = |_: &Tunnel, route: &Route| {
+            let rcu = kernel::sync::rcu::read_lock();
+            let neighbour = route.neighbour(&rcu);
+            Ok(neighbour.map_or(0, |neighbour| neighbour.waiting()))
+        };
+        self.with_route(bh, flow, waiting).unwrap_or(0)
+    }
+
+    /// Sends `batch`, which is [queued](Link::queued) under `account`. Fails if there is no route.
     ///
     /// A receiver on this host runs no earlier than when bottom halves are turned back on. That
     /// includes this link's own handler, for datagrams to an address of the sending device.
-    pub fn send(&self, bh: &Bh, flow: &Flow, batch: GsoBatch<'_>, charge: bool) -> Result {
-        let sockets = self.attachment.sockets(bh).ok_or(ENODEV)?;
-        let socket = sockets.of_family(flow.key.ipv6).ok_or(ENODEV)?;
-        let send = |route: &Route| {
+    pub fn send(
+        &self,
+        bh: &Bh,
+        flow: &Flow,
+        batch: GsoBatch<'_>,
+        account: Account,
+    ) -> Result<Verdict> {
+        let meter = self.attachment.meter(bh, account).ok_or(ENODEV)?;
+        self.with_route(bh, flow, |socket, route| {
             let Some(batch) = batch.seal() else {
-                return Ok(());
+                return Ok(Verdict::Queued);
             };
             let rcu = kernel::sync::rcu::read_lock();
             let outgoing = Outgoing::new(&rcu, batch, flow, route);
-            if charge {
-                outgoing.charge(socket);
+            let neighbour = route.neighbour(&rcu);
+            if neighbour.as_ref().is_none_or(Neighbour::is_resolved) {
+                outgoing.charge(meter);
             }
             outgoing.send(socket)
-        };
+        })
+    }
+
+    #[inline]
+    fn with_route<T>(
+        &self,
+        bh: &Bh,
+        flow: &Flow,
+        user: impl FnOnce(&Tunnel, &Route) -> Result<T>,
+    ) -> Result<T> {
+        let sockets = self.attachment.sockets(bh).ok_or(ENODEV)?;
+        let socket = sockets.of_family(flow.key.ipv6).ok_or(ENODEV)?;
+        let routes = &self.attachment.routes;
         // SAFETY: By the attachment's invariant the cache is cleared in time. An attachment only
         // ever has one set of sockets.
-        unsafe { self.attachment.routes.with_route(bh, socket, flow, send) }
+        unsafe { routes.with_route(bh, socket, flow, |route| user(socket, route)) }
     }
 }
 

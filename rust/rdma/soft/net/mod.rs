@@ -12,6 +12,7 @@ mod flow;
 mod gso;
 mod headers;
 mod link;
+mod neighbour;
 mod notifier;
 mod output;
 mod route;
@@ -23,8 +24,9 @@ pub use arrival::{Arrival, Handler};
 pub use flow::{Flow, FlowSpec};
 pub use gso::{GsoBatch, Slot};
 pub use headers::{Headers, IpHeader, Ipv4Header, Ipv6Header, UdpHeader};
-pub use link::Link;
+pub use link::{Account, Link};
 pub use notifier::{Event, Notifier, Observer};
+pub use output::Verdict;
 pub use service::{is_port_taken, Service};
 
 /// Advances a CRC-32 with the Ethernet polynomial over `bytes`, by the fastest code that the kernel

@@ -5,11 +5,25 @@
 //! C header: [`include/net/ip.h`](srctree/include/net/ip.h)
 
 use super::{
-    address, gso::Sealed, route::Route, socket::Tunnel, Flow, Headers, IpHeader, NetDevice,
-    UdpHeader,
+    address,
+    gso::Sealed,
+    route::Route,
+    socket::{Meter, Tunnel},
+    Flow, Headers, IpHeader, NetDevice, UdpHeader,
 };
 use core::mem::ManuallyDrop;
-use kernel::{error::to_result, prelude::*, sync::rcu};
+use kernel::{prelude::*, sync::rcu};
+
+/// What this host's queue said to a batch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    /// It took the batch.
+    Queued,
+    /// `NET_XMIT_CN`: it is dropping packets, though perhaps none of these.
+    Congested,
+    /// `NET_XMIT_DROP`: it dropped the whole batch.
+    Refused,
+}
 
 /// A buffer with its IP and UDP headers.
 ///
@@ -87,16 +101,16 @@ impl<'a> Outgoing<'a> {
         })
     }
 
-    /// Counts the buffer against `socket` until it has left this host.
+    /// Counts the buffer against `meter` until it has left this host.
     #[inline]
-    pub(super) fn charge(&self, socket: &Tunnel) {
-        // SAFETY: We own the buffer, and the socket is open. The charge keeps it allocated.
-        unsafe { bindings::skb_set_owner_w(self.skb, socket.as_raw()) };
+    pub(super) fn charge(&self, meter: &Meter) {
+        // SAFETY: We own the buffer, and the meter is an open socket. The charge keeps it allocated.
+        unsafe { bindings::skb_set_owner_w(self.skb, meter.as_raw()) };
     }
 
     /// Sends the buffer in the name of `socket`, which is of the flow's family.
     #[inline]
-    pub(super) fn send(self, socket: &Tunnel) -> Result {
+    pub(super) fn send(self, socket: &Tunnel) -> Result<Verdict> {
         let (net, sk) = (socket.net(), socket.as_raw());
         let status = if self.route.is_local() {
             // The device's own receive path takes the packet, which works with `lo` down.
@@ -118,9 +132,10 @@ impl<'a> Outgoing<'a> {
             unsafe { bindings::ip_local_out(net, sk, self.into_raw()) }
         };
         match u32::try_from(status) {
-            Ok(bindings::NET_XMIT_SUCCESS | bindings::NET_XMIT_CN) => Ok(()),
-            Ok(_) => Err(ENOSPC),
-            Err(_) => to_result(status),
+            Ok(bindings::NET_XMIT_SUCCESS) => Ok(Verdict::Queued),
+            Ok(bindings::NET_XMIT_CN) => Ok(Verdict::Congested),
+            Ok(_) => Ok(Verdict::Refused),
+            Err(_) => Err(Error::from_errno(status)),
         }
     }
 
@@ -136,7 +151,7 @@ impl Drop for Outgoing<'_> {
     }
 }
 
-/// Writes both headers, and sets the buffer's protocol, route and hash.
+/// Writes both headers, and sets the buffer's protocol, route, hash and XPS CPU.
 ///
 /// # Safety
 ///
@@ -153,7 +168,8 @@ unsafe fn push<Ip>(
     let (len, dst) = (size_of::<Ip>() as u32, route.as_raw());
     // SAFETY: The caller guarantees it, and the shim makes room for both headers.
     unsafe {
-        let place = bindings::skb_push_udp_ip(skb, len, protocol as u16, dst, flow.hash);
+        let place =
+            bindings::skb_push_udp_ip(skb, len, protocol as u16, dst, flow.hash, flow.xps_cpu);
         place.cast::<Ip>().write(ip);
         place.add(size_of::<Ip>()).cast::<UdpHeader>().write(udp);
     }

@@ -8,7 +8,7 @@
 //!
 //! C header: [`include/net/dst.h`](srctree/include/net/dst.h)
 
-use super::{address::RawAddress, socket::Tunnel, Flow, NetDevice};
+use super::{address::RawAddress, neighbour::Neighbour, socket::Tunnel, Flow, NetDevice};
 use crate::base::{
     rcu::{Cell, Entry},
     sync::Bh,
@@ -110,6 +110,17 @@ impl Route {
         self.local
     }
 
+    /// The next hop, unless the route is local or the neighbour table is full.
+    #[inline]
+    pub(super) fn neighbour<'a>(&self, _: &'a rcu::Guard) -> Option<Neighbour<'a>> {
+        if self.local {
+            return None;
+        }
+        let dest = self.key.dest.as_ptr(self.key.ipv6);
+        // SAFETY: We hold the route, and the address is of its family. The result is held.
+        unsafe { Neighbour::from_raw(bindings::dst_neigh_lookup(self.dst, dest)) }
+    }
+
     /// The device through which the route leads.
     pub(super) fn device<'a>(&'a self, _: &'a rcu::Guard) -> &'a NetDevice {
         // SAFETY: A held route always has a device, which outlives the RCU read section.
@@ -136,30 +147,30 @@ impl RouteCache {
         Ok(Self(slots))
     }
 
-    /// Calls `send` with the route of `flow`, which stays allocated for as long as `bh` lives.
+    /// Calls `user` with the route of `flow`, which stays allocated for as long as `bh` lives.
     ///
     /// # Safety
     ///
     /// [`RouteCache::clear`] is called after `bh` is gone and before the namespace of `socket` is
     /// torn down. All calls on one cache give sockets of one namespace.
     #[inline]
-    pub(super) unsafe fn with_route(
+    pub(super) unsafe fn with_route<T>(
         &self,
         bh: &Bh,
         socket: &Tunnel,
         flow: &Flow,
-        send: impl FnOnce(&Route) -> Result,
-    ) -> Result {
+        user: impl FnOnce(&Route) -> Result<T>,
+    ) -> Result<T> {
         let slot = &self.0[(flow.route_hash >> (u32::BITS - SLOT_BITS)) as usize];
         if let Some(cached) = slot.get(bh).filter(|cached| cached.serves(&flow.key)) {
-            return send(cached);
+            return user(cached);
         }
 
         let found = match flow.key.ipv6 {
             true => Route::find_v6(socket, flow.key),
             false => Route::find_v4(socket, flow.key),
         }?;
-        let result = send(&found);
+        let result = user(&found);
         // A multicast route records whether this host is a member, and is not told of a change.
         if !flow.multicast {
             slot.replace(Entry::new(found, GFP_ATOMIC | __GFP_NOWARN).ok());

@@ -11,8 +11,10 @@
 //! C header: [`include/net/udp_tunnel.h`](srctree/include/net/udp_tunnel.h)
 
 use super::{
-    address, link::Attachment, socket::Tunnel, Arrival, Event, Handler, Link, NetDevice, Notifier,
-    Observer,
+    address,
+    link::{Attachment, Meters},
+    socket::{Meter, Tunnel},
+    Arrival, Event, Handler, Link, NetDevice, Notifier, Observer,
 };
 use crate::base::{netdev::Rtnl, sync::Bh};
 use core::{net::IpAddr, ptr::null};
@@ -72,10 +74,6 @@ impl<H: Handler> Sockets<H> {
     #[inline]
     pub(super) fn of_family(&self, ipv6: bool) -> Option<&Tunnel> {
         self.by_family[usize::from(ipv6)].as_ref()
-    }
-
-    pub(super) fn backlog(&self) -> usize {
-        self.by_family.iter().flatten().map(Tunnel::charged).sum()
     }
 
     /// Finds the attachment of `device` on the list that starts at `first`.
@@ -162,6 +160,7 @@ fn wait_for_packets() {
 struct Member<H: Handler> {
     attachment: Arc<Attachment<H>>,
     sockets: Arc<Sockets<H>>,
+    _meters: KBox<Meters>,
     device: ARef<NetDevice>,
     /// One entry for each join.
     groups: KVec<IpAddr>,
@@ -192,6 +191,7 @@ impl<H: Handler> Registry<H> {
             }
         }
         attachment.sockets.store(null(), Release);
+        attachment.meters.store(null(), Release);
         // INVARIANT: The member keeps the attachment and the sockets alive until after this.
         wait_for_packets();
         attachment.routes.clear();
@@ -323,7 +323,14 @@ impl<H: Handler> Service<H> {
             // has left the namespace.
             None => unsafe { Sockets::open(net, self.port) }?,
         };
+        // SAFETY: As for the sockets.
+        let meters = KBox::new(
+            unsafe { [Meter::open(net)?, Meter::open(net)?] },
+            GFP_KERNEL,
+        )?;
+        let meters_address = &raw const *meters;
         members.push_within_capacity(Member {
+            _meters: meters,
             attachment: attachment.clone(),
             sockets: sockets.clone(),
             device: device.into(),
@@ -332,6 +339,7 @@ impl<H: Handler> Service<H> {
 
         // INVARIANT: The member keeps both alive until `Registry::remove` has undone this.
         attachment.sockets.store(Arc::as_ptr(&sockets), Release);
+        attachment.meters.store(meters_address, Release);
         attachment.next.store(sockets.first.load(Relaxed), Release);
         sockets.first.store(Arc::as_ptr(&attachment), Release);
         Ok(Link {
