@@ -24,12 +24,14 @@ pub fn synchronize() {
     unsafe { bindings::synchronize_rcu() };
 }
 
-/// Waits, when dropped, for all deferred destructors, whose code goes away with the module.
+/// Waits, when dropped, until every value that was taken out of a container has been dropped.
+///
+/// That runs the module's code, so it must be over before the module is unloaded.
 pub struct Unload;
 
 impl Drop for Unload {
     fn drop(&mut self) {
-        // A deferred destructor may drop a container and so defer more.
+        // A value may itself hold a container, whose values take a second grace period.
         for _ in 0..2 {
             // SAFETY: It has no preconditions beyond a context that may sleep.
             unsafe { bindings::rcu_barrier() };
@@ -131,6 +133,24 @@ impl<T: Send + Sync> Drop for Cell<T> {
 }
 
 /// Values by number. Numbers are given out in a cycle, so that one just freed is not soon reused.
+///
+/// # Examples
+///
+/// ```
+/// use rdma::base::{
+///     rcu::{Entry, Table},
+///     sync::Bh,
+/// };
+///
+/// let table = KBox::pin_init(Table::new(), GFP_KERNEL)?;
+/// let reservation = table.reserve(2..=0xff_ffff)?;
+/// let number = reservation.number();
+/// reservation.fill(Entry::new("a queue pair", GFP_KERNEL)?);
+///
+/// assert!(table.get(&Bh::disable(), number).is_some());
+/// table.remove(number);
+/// # Ok::<(), Error>(())
+/// ```
 ///
 /// # Invariants
 ///

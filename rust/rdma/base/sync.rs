@@ -93,6 +93,20 @@ pub fn smp_wmb() {
 /// A spinlock that softirqs take too, so that every holder has bottom halves off.
 ///
 /// Asking for a [`Bh`] lets a caller turn them off once for several locks.
+///
+/// # Examples
+///
+/// ```
+/// use rdma::base::sync::{new_spinlock_bh, Bh};
+///
+/// let from = KBox::pin_init(new_spinlock_bh!(5), GFP_KERNEL)?;
+/// let to = KBox::pin_init(new_spinlock_bh!(0), GFP_KERNEL)?;
+///
+/// let bh = Bh::disable();
+/// let credits = core::mem::take(&mut *from.lock(&bh));
+/// *to.lock(&bh) += credits;
+/// # Ok::<(), Error>(())
+/// ```
 #[pin_data]
 pub struct SpinLockBh<T> {
     #[pin]

@@ -32,6 +32,14 @@ pub fn now() -> u64 {
 /// [`Queue`]: delayed work is not on the queue until its timer fires, so dropping would not wait
 /// for it, and the timer would find the queue freed.
 ///
+/// ```compile_fail,E0308
+/// use {kernel::workqueue::Queue, rdma::base::work::WorkQueue};
+///
+/// fn lend(queue: &WorkQueue) -> &Queue {
+///     queue
+/// }
+/// ```
+///
 /// # Invariants
 ///
 /// The pointer is a live workqueue that this value owns.
@@ -88,7 +96,7 @@ impl Drop for WorkQueue {
     }
 }
 
-/// What a started [`Work`] keeps alive.
+/// The function that a [`Work`] runs, with its argument and its queue.
 pub struct Job<T> {
     owner: Arc<T>,
     run: fn(&Arc<T>),
@@ -102,11 +110,51 @@ impl<T: 'static> Job<T> {
     }
 }
 
-/// A function that runs in a worker when asked, now or at a deadline, and never beside itself.
+/// A function that runs in a worker, now or at a deadline, and never on two CPUs at once.
 ///
 /// It is usually a field of its owner. Between [`Work::start`] and [`Work::stop`] it holds a
-/// reference to that owner, so that asking costs no reference count; at other times asking does
-/// nothing.
+/// reference to that owner, so that scheduling it takes none. At other times scheduling does
+/// nothing. An owner that never calls `stop` is never freed.
+///
+/// # Examples
+///
+/// ```
+/// use kernel::{
+///     static_lock_class,
+///     sync::Arc,
+///     time::{Delta, Instant},
+/// };
+/// use rdma::base::work::{Job, Work, WorkQueue};
+///
+/// #[pin_data]
+/// struct Heartbeat {
+///     #[pin]
+///     work: Work<Heartbeat>,
+/// }
+///
+/// fn beat(this: &Arc<Heartbeat>) {
+///     this.work.schedule_for(Instant::now() + Delta::from_secs(1));
+/// }
+///
+/// let queue = Arc::new(WorkQueue::new(c"heartbeat", false, 0)?, GFP_KERNEL)?;
+/// let heartbeat = pin_init!(Heartbeat { work <- Work::new(static_lock_class!()) });
+/// let heartbeat = Arc::pin_init(heartbeat, GFP_KERNEL)?;
+/// heartbeat.work.start(Job::new(heartbeat.clone(), beat, queue)?);
+/// heartbeat.work.schedule();
+/// heartbeat.work.stop();
+/// # Ok::<(), Error>(())
+/// ```
+///
+/// The owner may not borrow, because work that is leaked could run after the borrow has ended:
+///
+/// ```compile_fail,E0521
+/// use kernel::sync::Arc;
+/// use rdma::base::work::{Job, WorkQueue};
+///
+/// fn borrows(owner: Arc<&u32>, queue: Arc<WorkQueue>) {
+///     let _job = Job::new(owner, |_| (), queue);
+/// }
+/// ```
 ///
 /// # Invariants
 ///
@@ -133,7 +181,6 @@ unsafe impl<T: Send + Sync> Send for Work<T> {}
 // SAFETY: As above.
 unsafe impl<T: Send + Sync> Sync for Work<T> {}
 
-// `T` borrows nothing, because work that is leaked is never stopped and may run at any later time.
 impl<T: Send + Sync + 'static> Work<T> {
     /// Creates work that is not started. `class` comes from `static_lock_class!()`.
     pub fn new(class: Pin<&'static LockClassKey>) -> impl PinInit<Self> {
@@ -167,7 +214,7 @@ impl<T: Send + Sync + 'static> Work<T> {
         }
     }
 
-    /// Asks for one more run. Any context.
+    /// Queues a run, unless one is queued already. Any context.
     #[inline]
     pub fn schedule(&self) {
         let queue = self.queue.load(Acquire);
@@ -177,7 +224,7 @@ impl<T: Send + Sync + 'static> Work<T> {
         }
     }
 
-    /// Asks for a run at `deadline`, in place of any earlier such request. Any context.
+    /// Schedules a run at `deadline`, which replaces any deadline set before. Any context.
     pub fn schedule_for(&self, deadline: Instant<Monotonic>) {
         let deadline = HrTimerExpires::as_nanos(&deadline);
         // SAFETY: The timer is initialised, and is cancelled before it is freed.
@@ -214,7 +261,9 @@ impl<T: Send + Sync + 'static> Work<T> {
 }
 
 impl<T> Work<T> {
-    /// Cancels or waits for the run, for good, and lets go of the owner. Sleeps, if it was started.
+    /// Waits for a run in progress, prevents all others, and drops the reference to the owner.
+    ///
+    /// Sleeps if the work was started. The job itself must not call it.
     pub fn stop(&self) {
         if self.phase.cmpxchg(STARTED, STOPPED, Full).is_ok() {
             // SAFETY: The work item is initialised.
