@@ -1,18 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Shims for locks, RCU, deferred work, per-CPU data and fault injection. */
+/* Shims for locks, RCU, deferred work, per-CPU data, sysctls and fault injection. */
 
 #include <linux/bottom_half.h>
+#include <linux/capability.h>
 #include <linux/cpumask.h>
 #include <linux/dcache.h>
 #include <linux/debugfs.h>
+#include <linux/device.h>
 #include <linux/fault-inject.h>
 #include <linux/hrtimer.h>
 #include <linux/percpu.h>
 #include <linux/rcupdate.h>
 #include <linux/sched.h>
 #include <linux/spinlock.h>
+#include <linux/sysctl.h>
 #include <linux/workqueue.h>
 #include <linux/xarray.h>
+#include <net/net_namespace.h>
 
 void rdma_helper_local_bh_disable(void)
 {
@@ -113,6 +117,32 @@ u64 rdma_helper_per_cpu_read_u64(u64 __percpu *counter, unsigned int cpu)
 bool rdma_helper_cpu_possible(unsigned int cpu)
 {
 	return cpu_possible(cpu);
+}
+
+const char *rdma_helper_dev_name(const struct device *dev)
+{
+	return dev_name(dev);
+}
+
+bool rdma_helper_device_is_registered(struct device *dev)
+{
+	return device_is_registered(dev);
+}
+
+bool rdma_helper_capable(int capability)
+{
+	return capable(capability);
+}
+
+struct ctl_table_header *rdma_helper_register_net_sysctl(struct net *net, const char *path,
+							 struct ctl_table *table, size_t count)
+{
+	return register_net_sysctl_sz(net, path, table, count);
+}
+
+void rdma_helper_unregister_net_sysctl(struct ctl_table_header *header)
+{
+	unregister_net_sysctl_table(header);
 }
 
 #ifdef CONFIG_FAULT_INJECTION_DEBUG_FS

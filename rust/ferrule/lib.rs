@@ -20,7 +20,7 @@ mod transport;
 mod wire;
 
 use kernel::prelude::*;
-use rdma::verbs::LinkType;
+use rdma::soft::LinkType;
 
 module! {
     type: Ferrule,
@@ -37,6 +37,8 @@ struct Ferrule {
 impl kernel::Module for Ferrule {
     fn init(module: &'static ThisModule) -> Result<Self> {
         params::check()?;
+        // A bad default stops the load, instead of every `rdma link add`.
+        settings::Settings::new()?;
         let _links = LinkType::register(module, device::Driver::new()?)?;
         Ok(Self { _links })
     }

@@ -1,15 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Module parameters.
+//! Module parameters that hold for all links. Those with a value for each link are in `settings`.
 
 use crate::limits;
 use kernel::{page::PAGE_SIZE, prelude::*};
+use rdma::base::param::{Number, Text};
 
 rdma::module_params! {
-    LOCAL_COPY("local_copy"): Number = 1,
-        "Copy once between queue pairs of one device instead of sending packets (default 1)";
-    GSO("gso"): Number = 1,
-        "Hand packets to the network stack in trains (default 1)";
     ATS("ats"): Number = 0,
         "Emulate the ATS capability (default 0)";
     ATS_PCI("ats_pci"): Text = c"",
@@ -18,18 +15,11 @@ rdma::module_params! {
         "Give ATS to the DMA key and fast-registration keys too (default 0)";
     MAX_SEG_SIZE("max_seg_size"): Number = limits::MAX_SEGMENT,
         "Longest DMA segment and longest SGE, in bytes (default 2147483648)";
-    KEY_CACHE_MAX("key_cache_max"): Number = 4096,
-        "Most idle keys that a link's cache keeps (default 4096)";
 }
 
-/// Refuses values that mean nothing, and says which.
+/// Refuses a value that is out of range, and says which.
 pub(crate) fn check() -> Result {
-    for (name, switch) in [
-        ("local_copy", &LOCAL_COPY),
-        ("gso", &GSO),
-        ("ats", &ATS),
-        ("ats_kernel_keys", &ATS_KERNEL_KEYS),
-    ] {
+    for (name, switch) in [("ats", &ATS), ("ats_kernel_keys", &ATS_KERNEL_KEYS)] {
         if switch.get() > 1 {
             pr_err!("{} must be 0 or 1\n", name);
             return Err(EINVAL);

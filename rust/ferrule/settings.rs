@@ -1,40 +1,68 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What root can choose for each link. Module parameters give the defaults.
+//! What root can choose for each link, while it runs.
+//!
+//! Each line of the table at the end makes the sysctl `net.ferrule.LINK.NAME`, the module parameter
+//! `NAME` that gives new links their value, and the method `Settings::NAME()`. The kinds are
+//! `Switch`, `Number<MIN, MAX>` and `Text`. Each setting has a row in parameters.rst.
 
-use crate::params;
-use kernel::sync::atomic::{Atomic, Relaxed};
+use kernel::prelude::*;
+use rdma::base::{
+    setting::{Kind, Number, Setting, Switch},
+    sysctl::Table,
+};
 
-/// The settings of one link.
-pub(crate) struct Settings {
-    local_copy: Atomic<u32>,
-    gso: Atomic<u32>,
-    key_cache_max: Atomic<u32>,
+macro_rules! settings {
+    ($($name:ident: $kind:ty = $default:expr, $help:literal;)+) => {
+        #[allow(non_upper_case_globals)]
+        mod defaults {
+            use super::*;
+
+            rdma::module_params! {
+                $($name(stringify!($name)): <$kind as Kind>::Param = $default, $help;)+
+            }
+        }
+
+        /// The settings of one link. Any of them can change between two reads.
+        pub(crate) struct Settings {
+            $(pub(crate) $name: $kind,)+
+        }
+
+        impl Settings {
+            /// Takes the module parameters, or says which of them is not allowed.
+            pub(crate) fn new() -> Result<Self> {
+                Ok(Self {
+                    $($name: from_param(stringify!($name), &defaults::$name)?,)+
+                })
+            }
+
+            $(
+                #[doc = $help]
+                #[inline]
+                pub(crate) fn $name(&self) -> <$kind as Kind>::Value {
+                    self.$name.get()
+                }
+            )+
+        }
+
+        impl Table for Settings {
+            fn entries(&self) -> impl Iterator<Item = (&'static CStr, &dyn Setting)> {
+                [$((kernel::c_str!(stringify!($name)), &self.$name as &dyn Setting),)+].into_iter()
+            }
+        }
+    };
 }
 
-impl Settings {
-    pub(crate) fn new() -> Self {
-        Self {
-            local_copy: Atomic::new(params::LOCAL_COPY.get()),
-            gso: Atomic::new(params::GSO.get()),
-            key_cache_max: Atomic::new(params::KEY_CACHE_MAX.get()),
+fn from_param<K: Kind>(name: &str, param: &K::Param) -> Result<K> {
+    K::new(param).inspect_err(|&error| {
+        if error == EINVAL {
+            pr_err!("{} must be {}\n", name, K::ALLOWED);
         }
-    }
+    })
+}
 
-    /// Whether queue pairs of this link copy to each other instead of sending packets.
-    #[inline]
-    pub(crate) fn local_copy(&self) -> bool {
-        self.local_copy.load(Relaxed) != 0
-    }
-
-    /// Whether packets may cross the network stack in GSO batches.
-    #[inline]
-    pub(crate) fn gso(&self) -> bool {
-        self.gso.load(Relaxed) != 0
-    }
-
-    /// The most idle keys that the cache keeps.
-    pub(crate) fn key_cache_max(&self) -> u32 {
-        self.key_cache_max.load(Relaxed)
-    }
+settings! {
+    local_copy: Switch = 1, "Copy once between queue pairs of a link, with no packets (default 1)";
+    gso: Switch = 1, "Hand packets to the network stack in GSO batches (default 1)";
+    key_cache_max: Number = 4096, "Most idle keys that a link's cache keeps (default 4096)";
 }

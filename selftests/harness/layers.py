@@ -43,7 +43,7 @@ CRATES = {
             ]
         },
     ),
-    "rdma": Crate(layers=[["soft"], ["mem", "verbs"], ["base", "ib"]]),
+    "rdma": Crate(layers=[["soft"], ["registration"], ["mem", "verbs"], ["base", "ib"]]),
 }
 
 _KERNEL_CRATES = ("bindings", "kernel", "rdma")

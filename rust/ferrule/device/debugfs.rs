@@ -2,6 +2,7 @@
 
 //! `/sys/kernel/debug/ferrule`: diagnostics and fault injection, for root.
 
+use super::Adapter;
 use crate::{inject, transport::Port};
 use kernel::{
     debugfs::{Dir, Scope},
@@ -29,7 +30,7 @@ impl Root {
 
 struct Link {
     port: Arc<Port>,
-    device: DeviceHandle,
+    device: DeviceHandle<Adapter>,
 }
 
 impl Link {
@@ -61,7 +62,7 @@ impl Files {
         root: &Root,
         name: &CStr,
         port: Arc<Port>,
-        device: DeviceHandle,
+        device: DeviceHandle<Adapter>,
     ) -> Result<Self> {
         let scope = root.dir.scope(Link { port, device }, name, |link, dir| {
             dir.read_callback_file(c"keys", link, &Link::keys);

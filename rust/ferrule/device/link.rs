@@ -23,9 +23,11 @@ use kernel::{
 };
 use rdma::{
     base::rcu,
-    mem::DmaDevice,
-    soft::net::{self, NetDevice},
-    verbs::{Device, DeviceHandle, LinkDriver},
+    soft::{
+        net::{self, NetDevice},
+        LinkDriver,
+    },
+    verbs::{Device, DeviceHandle},
 };
 
 /// The fields are dropped in this order, after the last link.
@@ -59,11 +61,12 @@ fn is_active(netdev: &NetDevice) -> bool {
 #[vtable]
 impl LinkDriver for Driver {
     type Device = Adapter;
+    type Settings = Settings;
 
     const TYPE: &'static CStr = c"ferrule";
 
-    fn dma_device(&self) -> &DmaDevice {
-        self.shared.dma()
+    fn dma_device(&self) -> &kernel::device::Device {
+        self.shared.dma().as_ref()
     }
 
     fn create(&self, name: &CStr, netdev: &NetDevice) -> Result<Adapter> {
@@ -75,7 +78,7 @@ impl LinkDriver for Driver {
             return Err(EPERM);
         }
         let counters = Arc::new(Counters::new()?, GFP_KERNEL)?;
-        let settings = Arc::new(Settings::new(), GFP_KERNEL)?;
+        let settings = Arc::new(Settings::new()?, GFP_KERNEL)?;
         let quotas = Quotas::new()?;
         let memory = Memory::new(self.shared.clone(), counters.clone(), settings.clone())?;
         let endpoint = Endpoint::open(&self.network, netdev, counters.clone(), settings.clone())?;
@@ -85,13 +88,14 @@ impl LinkDriver for Driver {
             netdev,
             memory.clone(),
             counters,
-            settings,
+            settings.clone(),
             endpoint,
             workers,
         )?;
         let adapter = Adapter {
             memory,
             port,
+            settings,
             netdev: netdev.into(),
             active: AtomicFlag::new(is_active(netdev)),
             quotas,
@@ -102,12 +106,16 @@ impl LinkDriver for Driver {
         Ok(adapter)
     }
 
+    fn settings(adapter: &Adapter) -> Arc<Settings> {
+        adapter.settings.clone()
+    }
+
     fn started(&self, device: &Device<Adapter>, name: &CStr) -> Result {
         let (port, handle) = (device.port.clone(), DeviceHandle::new(device));
         device
             .files
             .populate(Files::new(&self.debugfs, name, port, handle)?);
-        // The interface may have changed before its events had a device to go to.
+        // Events of the interface were not delivered until the device was registered.
         device.port.follow(&device.netdev);
         Ok(())
     }
@@ -124,8 +132,8 @@ impl LinkDriver for Driver {
 impl Drop for Adapter {
     fn drop(&mut self) {
         self.port.endpoint.close();
-        // Destroyed queue pairs refer to the port until a grace period has passed. Were theirs the
-        // last reference, the port would be taken apart in softirq context.
+        // An RCU callback drops each destroyed queue pair's reference to the port. Wait for those,
+        // so that the last reference is ours: dropping the port sleeps, which a callback may not.
         drop(rcu::Unload);
         self.memory.stop();
     }

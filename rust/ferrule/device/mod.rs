@@ -16,6 +16,7 @@ use crate::{
     limits::*,
     memory::Memory,
     queue::abi,
+    settings::Settings,
     transport::Port,
 };
 use kernel::{
@@ -31,7 +32,7 @@ use quota::{Permit, Quotas};
 use rdma::{
     base::work::WorkQueue,
     soft::net::NetDevice,
-    verbs::{odp, DeviceAttributes, Identity, PortAttributes, Provider, Traffic},
+    verbs::{odp, CounterName, DeviceAttributes, Identity, PortAttributes, Provider, Traffic},
 };
 
 /// No vendor owns a software device; rxe uses this value too.
@@ -43,8 +44,9 @@ const PART_ID: u32 = 0xfe44;
 pub(crate) struct Adapter {
     pub(crate) memory: Arc<Memory>,
     port: Arc<Port>,
+    settings: Arc<Settings>,
     netdev: ARef<NetDevice>,
-    /// Whether the interface was up and had a carrier at the last look.
+    /// Whether the interface was up and had a carrier after its last event.
     active: AtomicFlag,
     quotas: Quotas,
     last_pd: Atomic<u64>,
@@ -61,7 +63,7 @@ pub(crate) struct Domain {
 impl Provider for Adapter {
     type Pd = Domain;
 
-    const COUNTERS: &'static [&'static CStr] = NAMES;
+    const COUNTERS: &'static [CounterName] = &CounterName::list::<{ NAMES.len() }>(NAMES);
 
     fn netdev(&self) -> &NetDevice {
         &self.netdev

@@ -7,8 +7,10 @@ pub mod netdev;
 pub mod param;
 pub mod percpu;
 pub mod rcu;
+pub mod setting;
 mod span;
 pub mod sync;
+pub mod sysctl;
 pub mod work;
 
 pub use span::Span;

@@ -115,16 +115,23 @@ macro_rules! module_info {
 
 /// Declares module parameters, each as a static [`Number`] or [`Text`].
 ///
-/// ```ignore
+/// # Examples
+///
+/// ```
+/// use rdma::base::param::{Number, Text};
+///
 /// rdma::module_params! {
 ///     DEPTH("depth"): Number = 16, "Entries in a queue";
+///     LABEL("label"): Text = c"none", "What to call the device";
 /// }
+///
+/// pr_info!("{} has {} entries\n", LABEL.get(), DEPTH.get());
 /// ```
 #[macro_export]
 macro_rules! module_params {
-    ($($static:ident($name:literal): $type:ident = $default:expr, $help:literal;)+) => {$(
+    ($($static:ident($name:expr): $type:ty = $default:expr, $help:literal;)+) => {$(
         #[doc = $help]
-        pub(crate) static $static: $crate::base::param::$type = $crate::base::param::$type::new($default);
+        pub(crate) static $static: $type = <$type>::new($default);
         const _: () = {
             #[link_section = "__param"]
             #[used(compiler)]

@@ -2,7 +2,9 @@
 
 //! What a device without hardware needs, and a driver for a card does not.
 
+mod link;
 pub mod net;
 mod shared;
 
+pub use link::{LinkDriver, LinkType};
 pub use shared::SharedMemory;

@@ -2,11 +2,11 @@
 
 //! An RDMA device: its port, its counters, its contexts and its protection domains.
 
-use super::{registry, user, DeviceAttributes, Identity, Mtu, Object, PortAttributes, Traffic};
-use crate::{
-    base::{unsupported, work::WorkQueue},
-    soft::net::NetDevice,
+use super::{
+    ah, context, cq, mmap, pma, qp, srq, DeviceAttributes, Identity, Mtu, Object, PortAttributes,
+    QpOps, Traffic,
 };
+use crate::base::{netdev::NetDevice, unsupported, work::WorkQueue};
 use bindings::{ib_device, ib_pd, ib_udata};
 use core::ops::Deref;
 use kernel::{error::from_result, prelude::*, sync::Arc};
@@ -21,7 +21,7 @@ pub trait Provider: Sized + Send + Sync + 'static {
     type Pd: Send + Sync;
 
     /// The names of the port's counters.
-    const COUNTERS: &'static [&'static CStr];
+    const COUNTERS: &'static [CounterName];
 
     /// The interface under the port; always the same one. Any context.
     fn netdev(&self) -> &NetDevice;
@@ -46,6 +46,46 @@ pub trait Provider: Sized + Send + Sync + 'static {
 
     /// Creates a protection domain for a process or the kernel. It is freed by dropping it.
     fn create_pd(&self, for_process: bool) -> Result<Self::Pd>;
+}
+
+/// The name of a counter, in the form that the core keeps a pointer to.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct CounterName(bindings::rdma_stat_desc);
+
+impl CounterName {
+    /// Converts `names`, of which there are `N`. It is meant for [`Provider::COUNTERS`].
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// use rdma::verbs::CounterName;
+    ///
+    /// const COUNTERS: &[CounterName] = &CounterName::list::<2>(&[c"sent_pkts", c"rcvd_pkts"]);
+    /// ```
+    pub const fn list<const N: usize>(names: &[&'static CStr]) -> [Self; N] {
+        assert!(names.len() == N);
+        // SAFETY: The structure has only pointers and flags, which may be zero.
+        let mut list = [Self(unsafe { core::mem::zeroed() }); N];
+        let mut index = 0;
+        while index < N {
+            list[index].0.name = kernel::str::as_char_ptr_in_const_context(names[index]);
+            index += 1;
+        }
+        list
+    }
+}
+
+/// Adds every verb of this module to `ops`.
+pub(crate) fn add_ops<T: QpOps>(ops: &mut bindings::ib_device_ops) {
+    Device::<T>::add_ops(ops);
+    pma::add_ops::<T>(ops);
+    context::add_ops::<T>(ops);
+    mmap::add_ops(ops);
+    ah::add_ops::<T>(ops);
+    cq::add_ops::<T>(ops);
+    srq::add_ops::<T>(ops);
+    qp::add_ops::<T>(ops);
 }
 
 /// A `struct ib_device`. It dereferences to the driver's data.
@@ -78,7 +118,7 @@ impl<T: Provider> Device<T> {
     }
 
     /// Adds the verbs of this file to `ops`.
-    pub(super) fn add_ops(ops: &mut bindings::ib_device_ops) {
+    fn add_ops(ops: &mut bindings::ib_device_ops) {
         ops.query_device = Some(Self::query_device);
         ops.modify_device = Some(Self::modify_device);
         ops.query_port = Some(Self::query_port);
@@ -91,7 +131,6 @@ impl<T: Provider> Device<T> {
         ops.alloc_pd = Some(Self::alloc_pd);
         ops.dealloc_pd = Some(Self::dealloc_pd);
         ops.size_ib_pd = Object::<ib_pd, T::Pd>::SIZE;
-        user::add_ops(ops);
     }
 }
 
@@ -105,7 +144,13 @@ impl<T: Provider> Device<T> {
         _: *mut ib_udata,
     ) -> c_int {
         // SAFETY: The device is ours and `attr` is writable.
-        unsafe { attr.write(Self::from_raw(raw).attributes().to_raw((*raw).node_guid)) };
+        unsafe {
+            attr.write(Self::from_raw(raw).attributes().to_raw((*raw).node_guid));
+            // `rdma link delete` is only for what `rdma link add` made.
+            if (*raw).link_ops.is_null() {
+                (*attr).kernel_cap_flags &= !u64::from(bindings::IBK_ALLOW_USER_UNREG);
+            }
+        }
         0
     }
 
@@ -196,12 +241,11 @@ impl<T: Provider> Device<T> {
         _: *mut ib_device,
         _port: u32,
     ) -> *mut bindings::rdma_hw_stats {
-        // SAFETY: A device exists, so its link type does, and it keeps the names for longer. The
-        // values are cheap to read, so the core need not cache them.
-        unsafe {
-            let names = registry::counter_names();
-            bindings::rdma_alloc_hw_stats_struct(names.as_ptr(), names.len() as c_int, 0)
-        }
+        let (names, count) = (T::COUNTERS.as_ptr().cast(), T::COUNTERS.len() as c_int);
+        // The values are cheap to read, so the core need not cache them.
+        let lifespan = 0;
+        // SAFETY: The names are static, and each is a transparent `struct rdma_stat_desc`.
+        unsafe { bindings::rdma_alloc_hw_stats_struct(names, count, lifespan) }
     }
 
     unsafe extern "C" fn get_hw_stats(

@@ -2,9 +2,10 @@
 
 //! The provider side of the RDMA core, for a RoCEv2 device with one port on a network interface.
 //!
-//! A driver implements [`Provider`] and the `*Ops` traits for its per-device type, and registers a
-//! [`LinkType`]. The core allocates each verbs object with room for the driver's data behind it.
-//! That data is made by the `create` method and given back to the `destroy` method.
+//! A driver implements [`Provider`] and the `*Ops` traits for its per-device type, and makes a
+//! [`Registration`](crate::registration::Registration). The core allocates each verbs object with
+//! room for the driver's data behind it. That data is made by the `create` method and given back to
+//! the `destroy` method.
 //!
 //! One thing is taken on trust, as it is from hardware: a kernel consumer treats the `id` of a
 //! [`Completion`] as its own pointer, so a driver must report each request that it accepted at most
@@ -20,14 +21,13 @@ mod completion;
 mod context;
 mod cq;
 mod device;
-mod link;
+mod handle;
 mod mmap;
 mod numbers;
 mod object;
 mod pma;
 mod qp;
 mod qp_attributes;
-mod registry;
 mod request;
 mod srq;
 mod trace;
@@ -41,14 +41,14 @@ pub use chain::{RecvChain, SendChain};
 pub use completion::{Completion, QpHandle};
 pub use context::ContextOps;
 pub use cq::{Arm, CqOps};
-pub use device::{Device, Provider};
-pub use link::{LinkDriver, LinkType};
+pub(crate) use device::add_ops;
+pub use device::{CounterName, Device, Provider};
+pub use handle::DeviceHandle;
 pub use mmap::{Mappable, Offer, Slot};
 pub use object::{Object, Pd};
 pub use pma::Traffic;
 pub use qp::{NewQp, QpOps};
 pub use qp_attributes::{QpCapacity, QpChange, QpStatus};
-pub use registry::DeviceHandle;
 pub use request::{
     opcode, Operation, RecvRequest, RemoteAddress, SendFlag, SendFlags, SendRequest,
 };

@@ -89,7 +89,6 @@ pub trait QpOps: AhOps + CqOps + SrqOps {
 type Qp<T> = Object<ib_qp, Queue<<T as QpOps>::Qp>>;
 
 pub(super) fn add_ops<T: QpOps>(ops: &mut bindings::ib_device_ops) {
-    super::context::add_ops::<T>(ops);
     ops.size_ib_qp = Qp::<T>::SIZE;
     ops.create_qp = Some(Callbacks::<T>::create);
     ops.destroy_qp = Some(Callbacks::<T>::destroy);

@@ -12,8 +12,6 @@ use core::{
 use kernel::{error::to_result, prelude::*, sync::Arc};
 use zerocopy::Immutable;
 
-pub(super) use super::mmap::add_ops;
-
 /// The driver-specific request and reply of a verb that a process called. The methods may sleep.
 ///
 /// # Invariants
