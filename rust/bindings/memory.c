@@ -6,7 +6,6 @@
 #include <linux/dma-map-ops.h>
 #include <linux/dma-resv.h>
 #include <linux/hmm.h>
-#include <linux/magic.h>
 #include <linux/memcontrol.h>
 #include <linux/mm.h>
 #include <linux/mmu_notifier.h>
@@ -40,69 +39,72 @@ unsigned long *rdma_helper_this_cpu_reader(void)
 	return this_cpu_ptr(&rdma_reader);
 }
 
-/* The word of the first possible CPU after *cpu, which it advances, or NULL. */
-unsigned long *rdma_helper_next_cpu_reader(int *cpu)
+unsigned long *rdma_helper_per_cpu_reader(unsigned int cpu)
 {
-	*cpu = cpumask_next(*cpu, cpu_possible_mask);
-	return *cpu < nr_cpu_ids ? per_cpu_ptr(&rdma_reader, *cpu) : NULL;
+	return per_cpu_ptr(&rdma_reader, cpu);
 }
 
 /* The DMA device */
 
-struct platform_device *rdma_helper_dma_device_register(const char *name, u32 max_segment)
+void rdma_helper_dma_set_max_seg_size(struct device *dev, unsigned int size)
 {
-	const struct platform_device_info info = {
-		.name = name,
-		.id = PLATFORM_DEVID_NONE,
-		.dma_mask = DMA_BIT_MASK(64),
-	};
-	struct platform_device *pdev = platform_device_register_full(&info);
+	dma_set_max_seg_size(dev, size);
+}
 
-	if (IS_ERR(pdev))
-		return pdev;
-	dma_set_max_seg_size(&pdev->dev, max_segment);
-	dma_set_seg_boundary(&pdev->dev, ULONG_MAX);
+void rdma_helper_dma_set_seg_boundary(struct device *dev, unsigned long mask)
+{
+	dma_set_seg_boundary(dev, mask);
+}
+
+void rdma_helper_dev_set_dma_coherent(struct device *dev)
+{
 #if defined(CONFIG_ARCH_HAS_SYNC_DMA_FOR_DEVICE) || defined(CONFIG_ARCH_HAS_SYNC_DMA_FOR_CPU) || \
 	defined(CONFIG_ARCH_HAS_SYNC_DMA_FOR_CPU_ALL)
-	/* The "device" is a CPU, so it is coherent on every architecture. */
-	dev_set_dma_coherent(&pdev->dev);
+	dev_set_dma_coherent(dev);
 #endif
-	return pdev;
 }
 
-bool rdma_helper_dma_is_translated(struct device *dev)
+const void *rdma_helper_get_dma_ops(struct device *dev)
 {
-	return get_dma_ops(dev) || device_iommu_mapped(dev);
+	return get_dma_ops(dev);
 }
 
-bool rdma_helper_dma_is_bounced(struct device *dev)
+bool rdma_helper_device_iommu_mapped(struct device *dev)
+{
+	return device_iommu_mapped(dev);
+}
+
+bool rdma_helper_is_swiotlb_force_bounce(struct device *dev)
 {
 	return is_swiotlb_force_bounce(dev);
 }
 
-/* NULL unless both ends are memory. @len is not zero and far below a memory section. */
-void *rdma_helper_dma_to_virt(struct device *dev, u64 address, size_t len)
+u64 rdma_helper_dma_to_phys(struct device *dev, u64 address)
 {
-	phys_addr_t first = dma_to_phys(dev, address), last = first + len - 1;
-
-	if (last < first || !pfn_valid(PHYS_PFN(first)) || !pfn_valid(PHYS_PFN(last)))
-		return NULL;
-	return phys_to_virt(first);
+	return dma_to_phys(dev, address);
 }
 
-/* 1 if ATS is enabled on the PCI function called @name, 0 if not, or -ENODEV. */
-int rdma_helper_pci_ats_enabled(const char *name)
+bool rdma_helper_pfn_valid(unsigned long pfn)
 {
-	int enabled = -ENODEV;
+	return pfn_valid(pfn);
+}
+
+void *rdma_helper_phys_to_virt(u64 address)
+{
+	return phys_to_virt(address);
+}
+
 #ifdef CONFIG_PCI_ATS
-	struct device *dev = bus_find_device_by_name(&pci_bus_type, NULL, name);
-
-	if (dev)
-		enabled = to_pci_dev(dev)->ats_enabled;
-	put_device(dev);
-#endif
-	return enabled;
+struct device *rdma_helper_pci_find_by_name(const char *name)
+{
+	return bus_find_device_by_name(&pci_bus_type, NULL, name);
 }
+
+bool rdma_helper_pci_ats_enabled(struct device *dev)
+{
+	return to_pci_dev(dev)->ats_enabled;
+}
+#endif
 
 /* Pinned memory and scatter lists */
 
@@ -112,20 +114,24 @@ struct ib_umem *rdma_helper_ib_umem_get_va(struct ib_device *device, unsigned lo
 	return ib_umem_get_va(device, address, size, access);
 }
 
-/* Reads the CPU's view of an entry, and returns the next entry. */
-struct scatterlist *rdma_helper_sg_read(struct scatterlist *sg, void **address, u32 *len)
+struct scatterlist *rdma_helper_sg_next(struct scatterlist *sg)
 {
-	*address = sg_virt(sg);
-	*len = sg->length;
 	return sg_next(sg);
 }
 
-/* Reads the device's view of an entry, and returns the next entry. */
-struct scatterlist *rdma_helper_sg_read_dma(struct scatterlist *sg, u64 *address, u32 *len)
+void *rdma_helper_sg_virt(struct scatterlist *sg)
 {
-	*address = sg_dma_address(sg);
-	*len = sg_dma_len(sg);
-	return sg_next(sg);
+	return sg_virt(sg);
+}
+
+u64 rdma_helper_sg_dma_address(struct scatterlist *sg)
+{
+	return sg_dma_address(sg);
+}
+
+u32 rdma_helper_sg_dma_len(struct scatterlist *sg)
+{
+	return sg_dma_len(sg);
 }
 
 struct shrinker *rdma_helper_shrinker_alloc(const char *name)
@@ -170,106 +176,90 @@ bool rdma_helper_mmu_interval_read_retry(struct mmu_interval_notifier *notifier,
 	return mmu_interval_read_retry(notifier, seq);
 }
 
-/* Whether a task still runs in @mm, as far as the kernel keeps track. */
-bool rdma_helper_mm_has_owner(struct mm_struct *mm)
-{
+const unsigned long RDMA_CONST_VM_SHADOW_STACK = VM_SHADOW_STACK;
+
 #ifdef CONFIG_MEMCG
+struct task_struct *rdma_helper_mm_owner(struct mm_struct *mm)
+{
 	return rcu_access_pointer(mm->owner);
-#else
-	return true;
+}
 #endif
-}
 
-/*
- * The bounds of the mapping at @address, if the CPU may reach its pages through
- * the linear map. The pages of memfd_secret() are taken out of that map, and
- * those of a shadow stack look writable but are not.
- */
-bool rdma_helper_vma_bounds(struct mm_struct *mm, unsigned long address, unsigned long *start,
-			    unsigned long *end)
+unsigned long rdma_helper_file_magic(struct file *file)
 {
-	struct vm_area_struct *vma = vma_lookup(mm, address);
-
-	if (!vma || vma->vm_flags & VM_SHADOW_STACK ||
-	    (vma->vm_file && file_inode(vma->vm_file)->i_sb->s_magic == SECRETMEM_MAGIC))
-		return false;
-	*start = vma->vm_start;
-	*end = vma->vm_end;
-	return true;
+	return file_inode(file)->i_sb->s_magic;
 }
 
-/* Faults pages in and takes no reference. Without @locked, it stops where it would wait. */
-long rdma_helper_fault_in_remote(struct mm_struct *mm, unsigned long start, unsigned long pages,
-				 bool write, int *locked)
+struct page *rdma_helper_hmm_pfn_to_page(unsigned long hmm_pfn)
 {
-	unsigned int flags = FOLL_HONOR_NUMA_FAULT | (write ? FOLL_WRITE : 0) |
-			     (locked ? FOLL_INTERRUPTIBLE : FOLL_NOWAIT);
-
-	return get_user_pages_remote(mm, start, pages, flags, NULL, locked);
+	return hmm_pfn_to_page(hmm_pfn);
 }
 
-/* NULL for a page of a device's BAR, which is not in the linear map. */
-void *rdma_helper_hmm_pfn_to_virt(unsigned long hmm_pfn)
+bool rdma_helper_is_pci_p2pdma_page(struct page *page)
 {
-	struct page *page = hmm_pfn_to_page(hmm_pfn);
-
-	return is_pci_p2pdma_page(page) ? NULL : page_address(page);
+	return is_pci_p2pdma_page(page);
 }
 
-void rdma_helper_virt_mark_dirty(const void *address)
+void *rdma_helper_page_address(struct page *page)
 {
-	struct folio *folio = virt_to_folio(address);
-
-	if (!folio_test_dirty(folio))
-		folio_mark_dirty(folio);
+	return page_address(page);
 }
 
-struct rdma_charge {
-	void *memcg;
-	void *previous;
-};
-
-void rdma_helper_charge_to_mm(struct rdma_charge *charge, struct mm_struct *mm)
+struct folio *rdma_helper_virt_to_folio(const void *address)
 {
-	charge->memcg = get_mem_cgroup_from_mm(mm);
-	charge->previous = set_active_memcg(charge->memcg);
+	return virt_to_folio(address);
 }
 
-void rdma_helper_charge_end(struct rdma_charge *charge)
+bool rdma_helper_folio_test_dirty(struct folio *folio)
 {
-	set_active_memcg(charge->previous);
-	mem_cgroup_put(charge->memcg);
+	return folio_test_dirty(folio);
 }
 
-struct rdma_alarm {
-	struct timer_list timer;
-	struct task_struct *task;
-};
+/* Memory cgroups */
 
-static void rdma_alarm_ring(struct timer_list *timer)
+void *rdma_helper_get_mem_cgroup_from_mm(struct mm_struct *mm)
 {
-	struct rdma_alarm *alarm = timer_container_of(alarm, timer, timer);
-
-	set_tsk_thread_flag(alarm->task, TIF_NOTIFY_SIGNAL);
-	wake_up_process(alarm->task);
+	return get_mem_cgroup_from_mm(mm);
 }
 
-/* In @ms, ends the caller's interruptible sleep as a signal with no handler would. */
-void rdma_helper_alarm_set(struct rdma_alarm *alarm, unsigned int ms)
+void rdma_helper_mem_cgroup_put(void *memcg)
 {
-	alarm->task = current;
-	timer_setup_on_stack(&alarm->timer, rdma_alarm_ring, 0);
-	mod_timer(&alarm->timer, jiffies + msecs_to_jiffies(ms));
+	mem_cgroup_put(memcg);
 }
 
-void rdma_helper_alarm_clear(struct rdma_alarm *alarm)
+void *rdma_helper_set_active_memcg(void *memcg)
 {
-	timer_delete_sync(&alarm->timer);
-	timer_destroy_on_stack(&alarm->timer);
-	/* A process clears it on its way out of the kernel. */
-	if (current->flags & PF_KTHREAD)
-		clear_notify_signal();
+	return set_active_memcg(memcg);
 }
+
+/* Limited waits */
+
+void rdma_helper_timer_setup_on_stack(struct timer_list *timer, void (*ring)(struct timer_list *))
+{
+	timer_setup_on_stack(timer, ring, 0);
+}
+
+void rdma_helper_timer_destroy_on_stack(struct timer_list *timer)
+{
+	timer_destroy_on_stack(timer);
+}
+
+unsigned long rdma_helper_jiffies(void)
+{
+	return jiffies;
+}
+
+void rdma_helper_set_notify_signal_flag(struct task_struct *task)
+{
+	set_tsk_thread_flag(task, TIF_NOTIFY_SIGNAL);
+}
+
+void rdma_helper_clear_notify_signal(void)
+{
+	clear_notify_signal();
+}
+
+/* Tracepoints */
 
 void rdma_helper_trace_odp_fault(u32 key, u64 iova, u64 size, u64 before, u64 after, bool write)
 {
@@ -282,11 +272,6 @@ void rdma_helper_trace_odp_invalidate(u32 key, u64 iova, u64 size, u64 pages)
 }
 
 /* dma-buf */
-
-bool rdma_helper_dma_buf_is_udmabuf(const struct dma_buf *buffer)
-{
-	return buffer->exp_name && !strcmp(buffer->exp_name, "udmabuf");
-}
 
 void rdma_helper_dma_buf_lock(struct dma_buf *buffer)
 {
@@ -305,10 +290,12 @@ struct nlattr *rdma_helper_hwcounters_start(struct sk_buff *msg)
 	return nla_nest_start(msg, RDMA_NLDEV_ATTR_STAT_HWCOUNTERS);
 }
 
-void rdma_helper_hwcounters_end(struct sk_buff *msg, struct nlattr *table, bool complete)
+void rdma_helper_hwcounters_end(struct sk_buff *msg, struct nlattr *table)
 {
-	if (complete)
-		nla_nest_end(msg, table);
-	else
-		nla_nest_cancel(msg, table);
+	nla_nest_end(msg, table);
+}
+
+void rdma_helper_hwcounters_cancel(struct sk_buff *msg, struct nlattr *table)
+{
+	nla_nest_cancel(msg, table);
 }

@@ -17,8 +17,8 @@ use kernel::{
 };
 use rdma::{
     mem::{
-        Advice, Change, Identity, KeyPools, MemoryVerbs, OdpCounters, PoolKey, Scatter, Sge,
-        UserRange, WindowType,
+        Advice, Change, DmaKey, Identity, KeyPools, MemoryVerbs, OdpCounters, PoolKey, Scatter,
+        Sge, UserRange, WindowType,
     },
     verbs::{Access, Device, Pd},
 };
@@ -86,7 +86,7 @@ impl MemoryVerbs for Adapter {
     type Region = Mr;
     type Window = Mw;
 
-    fn register_dma(pd: &Pd<Self>, access: Access) -> Result<(Mr, Identity)> {
+    fn register_dma(pd: &Pd<Self>, access: Access, key: DmaKey) -> Result<(Mr, Identity)> {
         let everything = UserRange {
             length: u64::MAX,
             ..Default::default()
@@ -94,7 +94,7 @@ impl MemoryVerbs for Adapter {
         let device = pd.device();
         let grant = device
             .memory
-            .register_dma(device, new_region(pd, everything, access))?;
+            .register_dma(device, new_region(pd, everything, access), key)?;
         Ok(Mr::new(grant, None, None))
     }
 

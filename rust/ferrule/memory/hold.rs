@@ -4,7 +4,6 @@
 
 use super::{
     access::{Accessor, Need, Range},
-    keys::Extent,
     refusal::{Refusal, Rule},
     region::{Backing, Denied, Lookup, Region},
     Memory,
@@ -12,7 +11,7 @@ use super::{
 use crate::limits;
 use rdma::{
     base::{sync::Bh, Span},
-    mem::{Held, Section, User, View},
+    mem::{DmaRange, Extent, Held, Section, User, View},
     verbs::AccessFlag,
 };
 
@@ -81,7 +80,7 @@ impl Memory {
                 let (offset, user) = fast.admit(accessor.pd, range, need)?;
                 (offset, Some(user))
             }
-            Backing::Dma if !accessor.kernel => {
+            Backing::Dma(_) if !accessor.kernel => {
                 return Err(Refusal::access(range, need, Rule::KernelOnly));
             }
             _ => (region.grant.admit(accessor.pd, range, need)?, None),
@@ -153,24 +152,40 @@ impl Memory {
             }
             Backing::Odp(odp) => return odp.view(bh, section, lookup),
             Backing::Dmabuf(dmabuf) => return dmabuf.view(bh, section, lookup),
-            Backing::Fast(_) | Backing::Dma => self.kernel_view(bh, region, lookup),
+            Backing::Fast(fast) => {
+                let range = fast.range(lookup.offset, lookup.len);
+                return self.bus_view(bh, region, lookup, range, |at| fast.extent(at));
+            }
+            Backing::Dma(key) => {
+                let range = Some(key.range(lookup.offset, lookup.len));
+                return self.bus_view(bh, region, lookup, range, |at| Some(Extent::linear(at, 0)));
+            }
             Backing::Window(_) => None,
         };
         view.ok_or_else(|| lookup.refuse(Rule::NoMemoryThere))
     }
 
-    /// The first contiguous run of an access through a fast registration or a DMA key.
-    fn kernel_view(&self, bh: &Bh, region: &Region, lookup: &Lookup) -> Option<View<'_>> {
-        let Lookup { offset, len, .. } = *lookup;
-        let (cache, tag) = (&self.translations, region.grant.key.index());
-        let (address, len) = match (&region.backing, region.ats) {
-            (Backing::Fast(fast), false) => fast.run(offset, len)?,
-            (Backing::Fast(fast), true) => {
-                cache.gather(bh, tag, offset, len, |at| fast.extent(at))?
-            }
-            (_, false) => (offset, len),
-            (_, true) => cache.gather(bh, tag, offset, len, |at| Some(Extent::linear(at, 0)))?,
-        };
-        self.shared.dma().view(address, len, lookup.writes())
+    /// The memory at the DMA addresses `range`. With ATS, the translation cache must agree on them,
+    /// and `walk` fills it.
+    fn bus_view(
+        &self,
+        bh: &Bh,
+        region: &Region,
+        lookup: &Lookup,
+        range: Option<DmaRange>,
+        walk: impl Fn(u64) -> Option<Extent>,
+    ) -> Result<View<'_>, Denied> {
+        let mut range = range.ok_or_else(|| lookup.refuse(Rule::NoMemoryThere))?;
+        if region.ats {
+            let tag = region.grant.key.index();
+            let cached = self
+                .translations
+                .gather(bh, tag, lookup.offset, range.len(), walk);
+            let cached = cached.filter(|cached| cached.address == range.address());
+            let cached = cached.ok_or_else(|| lookup.refuse(Rule::StaleTranslation))?;
+            range = range.truncated(cached.len as usize);
+        }
+        let view = self.shared.dma().view(range, lookup.writes());
+        view.ok_or_else(|| lookup.refuse(Rule::NoMemoryThere))
     }
 }

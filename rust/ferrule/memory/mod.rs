@@ -40,7 +40,10 @@ use kernel::{
     sync::{atomic::Atomic, Arc, Mutex},
 };
 use keys::{pool_for, Cache, KeyTable, Translations};
-use rdma::mem::{unsupported, PoolKey, Shrinker};
+use rdma::{
+    base::unsupported,
+    mem::{PoolKey, Shrinker},
+};
 use region::Region;
 
 /// The keys of one link.

@@ -51,7 +51,7 @@ impl Rule {
             Self::NotMapped => "the page is not mapped in the process, or not for that access",
             Self::OutOfMemory => "there was no memory to handle the page fault",
             Self::Revoked => "the exporter has revoked the dma-buf, or cannot map it",
-            Self::StaleTranslation => "a cached translation points to where the dma-buf used to be",
+            Self::StaleTranslation => "a cached translation points to where the memory used to be",
             Self::NotInvalidatable => "only fast registrations and type 2 windows are invalidated",
             Self::NotFastRegion => "the key is not for fast registration",
             Self::StillValid => "the key is still valid and must be invalidated first",

@@ -21,7 +21,8 @@ use kernel::{
 };
 use rdma::{
     base::sync::Bh,
-    mem::{unsupported, KeyPools, Pinned, Section, Table, Umem, UserRange},
+    base::unsupported,
+    mem::{DmaKey, KeyPools, Pinned, Section, Table, Umem, UserRange},
     verbs::{Access, AccessFlag, Device},
 };
 
@@ -150,7 +151,8 @@ impl Memory {
                 counters: self.counters.clone(),
             };
             let pager = self.shared.pagers.of_current_process()?;
-            DmabufRegion::new(self.shared.dma(), fd, bytes, attached, pager).map(Backing::Dmabuf)
+            DmabufRegion::new(self.shared.dma().as_ref(), fd, bytes, attached, pager)
+                .map(Backing::Dmabuf)
         })
     }
 
@@ -158,8 +160,9 @@ impl Memory {
         &self,
         device: &Device<impl KeyPools>,
         new: NewRegion,
+        key: DmaKey,
     ) -> Result<Grant> {
-        self.register(device, new, Kind::Dma, 0, |_, _, _| Ok(Backing::Dma))
+        self.register(device, new, Kind::Dma, 0, |_, _, _| Ok(Backing::Dma(key)))
     }
 
     pub(crate) fn allocate_fast(

@@ -12,7 +12,8 @@ use crate::ids::Key;
 use core::mem::swap;
 use kernel::prelude::*;
 use rdma::{
-    mem::{unsupported, KeyPools, PoolKey, UserRange},
+    base::unsupported,
+    mem::{KeyPools, PoolKey, UserRange},
     verbs::{Access, AccessFlag, Device},
 };
 

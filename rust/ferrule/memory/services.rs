@@ -5,10 +5,7 @@
 use super::{paging::Pagers, region::AtsPolicy};
 use crate::params;
 use kernel::{prelude::*, sync::Arc};
-use rdma::{
-    base::work::WorkQueue,
-    mem::{pci_ats_enabled, DmaDevice},
-};
+use rdma::{base::work::WorkQueue, mem::pci_ats_enabled, soft::dma::DmaDevice};
 
 /// A link's reference to the [`Services`].
 pub(crate) struct Shared {
@@ -53,7 +50,7 @@ impl Services {
         };
         let max_segment = params::MAX_SEG_SIZE.get();
         let dma = DmaDevice::new(c"ferrule", max_segment).inspect_err(|error| {
-            if *error == rdma::mem::unsupported() {
+            if *error == rdma::base::unsupported() {
                 pr_err!("this platform translates DMA addresses, which the CPU cannot undo\n");
             }
         })?;

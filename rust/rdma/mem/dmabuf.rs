@@ -7,17 +7,19 @@
 //!
 //! C header: [`include/linux/dma-buf.h`](srctree/include/linux/dma-buf.h)
 
-use super::{unsupported, DmaDevice, Published, Section, View};
+use super::{wait::jiffies_of, Published, Section, View};
+use crate::base::unsupported;
 use core::{
     ops::Deref,
     ptr::{null_mut, NonNull},
 };
 use kernel::{
+    device::Device,
     error::{from_err_ptr, to_result},
     new_mutex,
     prelude::*,
     sync::{aref::ARef, Arc, Mutex},
-    time::msecs_to_jiffies,
+    time::Delta,
     types::ScopeGuard,
 };
 
@@ -29,7 +31,7 @@ pub trait Importer: Send + Sync + 'static {
     fn moved(&self);
 }
 
-/// One stay of the buffer in one place.
+/// A mapping of the buffer, which lasts until the exporter moves it.
 ///
 /// # Invariants
 ///
@@ -78,7 +80,7 @@ struct Attachment {
     /// Whether `dma_buf_begin_cpu_access` awaits its end.
     accessing: bool,
     mappings: u64,
-    _device: ARef<kernel::device::Device>,
+    _device: ARef<Device>,
 }
 
 impl Attachment {
@@ -92,8 +94,11 @@ impl Attachment {
     /// udmabuf maps them for DMA with no regard for segment limits or for other mappings of the
     /// same pages, which trips DMA debugging. So it is asked for nothing but a kernel mapping.
     fn is_plain(&self) -> bool {
-        // SAFETY: The buffer is live.
-        unsafe { bindings::dma_buf_is_udmabuf(self.buffer()) }
+        // SAFETY: The buffer is live, and its exporter's name is null or a C string that outlives it.
+        unsafe {
+            let name = (*self.buffer()).exp_name;
+            !name.is_null() && CStr::from_char_ptr(name) == c"udmabuf"
+        }
     }
 
     fn begin_access(&mut self) -> Result {
@@ -113,8 +118,8 @@ impl Attachment {
     }
 
     /// Waits for the fences up to `usage`, and fails with `EINTR` if that takes too long.
-    fn wait(&self, usage: bindings::dma_resv_usage, patience_ms: u32) -> Result {
-        let timeout = msecs_to_jiffies(patience_ms);
+    fn wait(&self, usage: bindings::dma_resv_usage, limit: Delta) -> Result {
+        let timeout = jiffies_of(limit);
         // SAFETY: The buffer is live, and so is its reservation.
         let left =
             unsafe { bindings::dma_resv_wait_timeout((*self.buffer()).resv, usage, true, timeout) };
@@ -175,8 +180,8 @@ impl<T: Importer> Dmabuf<T> {
 
     /// Maps the buffer if it is not mapped, and returns how many DMA segments that made. Sleeps.
     ///
-    /// Fails with `EINTR` on a signal, or if a fence keeps it waiting for `patience_ms`.
-    pub fn map(&self, patience_ms: u32) -> Result<u32> {
+    /// Fails with `EINTR` on a signal, or if a fence keeps it waiting for `limit`.
+    pub fn map(&self, limit: Delta) -> Result<u32> {
         let mut attachment = self.attachment.lock();
         let attachment = (*attachment).as_mut().ok_or(ENODEV)?;
         let (raw, buffer) = (attachment.raw.as_ptr(), attachment.buffer());
@@ -187,10 +192,10 @@ impl<T: Importer> Dmabuf<T> {
             return Ok(0);
         }
 
-        // Neither call may be made under the reservation lock, so a move leaves the end to us. The
-        // beginning would wait for fences without a limit.
+        // CPU access cannot end under the reservation lock, so a move leaves that to this call.
+        // Beginning it waits for fences without a limit, so wait for them here first.
         attachment.end_access();
-        attachment.wait(bindings::DMA_RESV_USAGE_READ, patience_ms)?;
+        attachment.wait(bindings::DMA_RESV_USAGE_READ, limit)?;
         attachment.begin_access()?;
         attachment.mappings += 1;
 
@@ -205,7 +210,7 @@ impl<T: Importer> Dmabuf<T> {
         // SAFETY: The list came from this attachment, and the lock outlives the guard.
         let undo = ScopeGuard::new(|| unsafe { unmap_list(raw, list) });
         // The exporter may still be copying the contents to their new place.
-        attachment.wait(bindings::DMA_RESV_USAGE_KERNEL, patience_ms)?;
+        attachment.wait(bindings::DMA_RESV_USAGE_KERNEL, limit)?;
         let mut map = bindings::iosys_map::default();
         // SAFETY: We hold the reservation lock.
         to_result(unsafe { bindings::dma_buf_vmap(buffer, &mut map) })?;
@@ -275,7 +280,7 @@ impl<T: Importer> Import<T> {
     ///
     /// Fails with `EINVAL` if the buffer has fewer than `size` bytes, and with `EOPNOTSUPP` if its
     /// exporter offers the CPU no mapping.
-    pub fn new(device: &DmaDevice, fd: i32, size: usize, data: T) -> Result<Self> {
+    pub fn new(device: &Device, fd: i32, size: usize, data: T) -> Result<Self> {
         let this = Arc::pin_init(
             pin_init!(Dmabuf::<T> {
                 attachment <- new_mutex!(None),
@@ -294,17 +299,18 @@ impl<T: Importer> Import<T> {
             return Err(EINVAL);
         }
         vmap.ok_or_else(unsupported)?;
+        let raw_device = core::ptr::from_ref(device).cast_mut().cast();
         let private = Arc::as_ptr(&this).cast_mut().cast();
         // SAFETY: The attachment keeps both alive, and the result keeps `private` alive.
         let raw = from_err_ptr(unsafe {
-            bindings::dma_buf_dynamic_attach(buffer, device.as_raw(), Dmabuf::<T>::OPS, private)
+            bindings::dma_buf_dynamic_attach(buffer, raw_device, Dmabuf::<T>::OPS, private)
         })?;
         // INVARIANT: The reference to the buffer passes to the attachment.
         *this.attachment.lock() = Some(Attachment {
             raw: NonNull::new(raw).ok_or(ENOMEM)?,
             accessing: false,
             mappings: 0,
-            _device: device.as_ref().into(),
+            _device: device.into(),
         });
         put.dismiss();
         Ok(Self(this))

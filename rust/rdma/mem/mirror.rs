@@ -23,13 +23,26 @@ use kernel::{
     types::Opaque,
 };
 
-/// How many invalidations a snapshot can sit out and still be judged by their ranges.
+/// How many invalidations have their ranges remembered. A snapshot older than all of them is stale.
 const HISTORY: usize = 8;
 
 /// The driver's data for a [`Mirror`].
 pub trait Observer: Send + Sync + 'static {
     /// `pages` resident pages were taken out of `range`. Must not allocate or sleep.
     fn invalidated(&self, range: Range<usize>, pages: usize);
+}
+
+/// Whether a task still runs in `mm`.
+#[cfg(CONFIG_MEMCG)]
+fn has_owner(mm: &Mm) -> bool {
+    // SAFETY: The address space is live, and the result is not dereferenced.
+    !unsafe { bindings::mm_owner(mm.as_raw()) }.is_null()
+}
+
+/// Only memory cgroups keep track of that.
+#[cfg(not(CONFIG_MEMCG))]
+fn has_owner(_: &Mm) -> bool {
+    true
 }
 
 /// What the mirror's lock guards. Its holder is the writer of the page table.
@@ -118,9 +131,11 @@ impl<T: Observer> Mirror<T> {
         let state = self.state.lock();
         // Workers that take turns could keep the count up for ever after the process has exited,
         // and what they then fault in is charged to nobody.
-        // SAFETY: The state holds a reference.
-        let owned = |mm: &&ARef<Mm>| unsafe { bindings::mm_has_owner(mm.as_raw()) };
-        let mm = state.mm.as_ref().filter(owned)?.mmget_not_zero()?;
+        let mm = state
+            .mm
+            .as_ref()
+            .filter(|mm| has_owner(mm))?
+            .mmget_not_zero()?;
         // SAFETY: It is this mirror's address space.
         Some(unsafe { Space::new(self, mm) })
     }

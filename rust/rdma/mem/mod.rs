@@ -3,15 +3,19 @@
 //! Memory, as an adapter that is a CPU reaches it.
 //!
 //! Each source of memory hands out [`View`]s of itself: [`Pinned`] pages, a [`Mirror`] of an
-//! address space, an imported [`Dmabuf`], and the addresses of a [`DmaDevice`]. A view lives inside
+//! address space, an imported [`Dmabuf`], and a kernel client's [`DmaRange`]s. A view lives inside
 //! a read [`Section`], and whoever takes memory away first hides it from new sections and then
 //! waits for the old ones. [`MemoryVerbs`] connects a driver to the verbs that create keys.
 
-mod dma;
+mod address;
+mod ats;
 mod dmabuf;
+mod extent;
 mod frmr;
+mod memcg;
 mod mirror;
 mod ops;
+mod page_list;
 mod page_table;
 mod pinned;
 mod scatter;
@@ -21,12 +25,17 @@ mod space;
 pub mod trace;
 mod verbs;
 mod view;
+mod wait;
 
-pub use dma::{pci_ats_enabled, DmaDevice};
+pub use crate::{base::unsupported, soft::dma::DmaDevice};
+pub use address::{DmaKey, DmaRange};
+pub use ats::pci_ats_enabled;
 pub use dmabuf::{Dmabuf, Import, Importer, Mapping};
+pub use extent::Extent;
 pub use frmr::{KeyPools, Lease, PoolKey};
 pub use mirror::{Mirror, Observer, Subscription};
 pub use ops::{install, uninstall};
+pub use page_list::{Layout, PageList};
 pub use page_table::LEAF_SIZE;
 pub use pinned::{Pinned, Table, Umem};
 pub use scatter::{Placement, Scatter};
@@ -37,7 +46,6 @@ pub use verbs::{Advice, Change, Identity, MemoryVerbs, OdpCounters, Sge, UserRan
 pub use view::{Held, User, Users, View};
 
 use crate::verbs::{Device, Provider};
-use kernel::prelude::*;
 
 /// The `struct device` in an `ib_device`. A reference to it keeps the whole allocation.
 fn base_of<T: Provider>(device: &Device<T>) -> &kernel::device::Device {
@@ -45,9 +53,4 @@ fn base_of<T: Provider>(device: &Device<T>) -> &kernel::device::Device {
     unsafe {
         kernel::device::Device::from_raw((&raw mut (*device.as_raw()).__bindgen_anon_1).cast())
     }
-}
-
-/// The operation is not supported. The kernel crate has only the in-kernel `ENOTSUPP`.
-pub fn unsupported() -> Error {
-    Error::from_errno(-(kernel::bindings::EOPNOTSUPP as i32))
 }

@@ -3,10 +3,13 @@
 //! The table through which the RDMA core calls a driver's [`MemoryVerbs`].
 
 use super::{
-    frmr::PoolOps, unsupported, Advice, Change, Identity, MemoryVerbs, Scatter, Sge, UserRange,
+    frmr::PoolOps, Advice, Change, DmaKey, Identity, MemoryVerbs, Scatter, Sge, UserRange,
     WindowType,
 };
-use crate::verbs::{Access, Device, Object, Pd};
+use crate::{
+    base::unsupported,
+    verbs::{Access, Device, Object, Pd},
+};
 use core::{marker::PhantomData, ptr::null_mut, slice};
 use kernel::{
     error::{from_result, to_result},
@@ -121,7 +124,7 @@ impl<T: MemoryVerbs> Ops<T> {
     ) -> *mut bindings::ib_mr {
         let access = Access::from_bits(access as u32);
         // SAFETY: The core is the caller.
-        unsafe { Self::create(pd, |pd| T::register_dma(pd, access)) }
+        unsafe { Self::create(pd, |pd| T::register_dma(pd, access, DmaKey::new())) }
     }
 
     /// # Safety
@@ -315,7 +318,12 @@ impl<T: MemoryVerbs> Ops<T> {
             to_result(unsafe { bindings::rdma_nl_stat_hwcounter_entry(message, name, value) })
         });
         // SAFETY: As above, and `table` is the open attribute.
-        unsafe { bindings::hwcounters_end(message, table, result.is_ok()) };
+        unsafe {
+            match result {
+                Ok(()) => bindings::hwcounters_end(message, table),
+                Err(_) => bindings::hwcounters_cancel(message, table),
+            }
+        }
         from_result(|| result.map(|()| 0))
     }
 

@@ -58,6 +58,13 @@ impl Leaf {
     }
 }
 
+/// What [`PageTable::insert`] changed, in pages.
+pub(super) struct Inserted {
+    pub(super) new: usize,
+    /// Those that were there, and became writable.
+    pub(super) upgraded: usize,
+}
+
 /// Pages by user address.
 ///
 /// One writer at a time, chosen by the owner's lock, calls the unsafe methods. The owner empties
@@ -144,15 +151,14 @@ impl PageTable {
 
     /// Enters `words`, zero ones aside, from `address` to the end of its leaf at most.
     ///
-    /// Returns how many pages are new and how many became writable, or `None` if the leaf has gone
-    /// since [`PageTable::prepare`].
+    /// Returns `None` if the leaf has gone since [`PageTable::prepare`].
     ///
     /// # Safety
     ///
     /// The caller is the writer. Each word is zero or names the page that the process has mapped at
     /// its address, with the right flags, and [`PageTable::remove`] will be called before that
     /// ends.
-    pub(super) unsafe fn insert(&self, address: usize, words: &[usize]) -> Option<(usize, usize)> {
+    pub(super) unsafe fn insert(&self, address: usize, words: &[usize]) -> Option<Inserted> {
         let leaf = self.leaf(address)?;
         let (mut new, mut upgraded) = (0, 0);
         for (slot, word) in ((address % LEAF_SIZE) >> PAGE_SHIFT..LEAF_PAGES).zip(words) {
@@ -168,7 +174,7 @@ impl PageTable {
             // SAFETY: The caller is the writer.
             unsafe { self.clear(leaf, self.index(address), 0..0) };
         }
-        Some((new, upgraded))
+        Some(Inserted { new, upgraded })
     }
 
     /// Frees the leaf for `address` if it is empty.
@@ -245,8 +251,12 @@ impl PageTable {
                 // The CPU's dirty bit saw none of our writes.
                 // SAFETY: The page is still mapped, which also keeps its file alive.
                 unsafe {
-                    bindings::virt_mark_dirty(ptr::with_exposed_provenance(word & PAGE_MASK))
-                };
+                    let folio =
+                        bindings::virt_to_folio(ptr::with_exposed_provenance(word & PAGE_MASK));
+                    if !bindings::folio_test_dirty(folio) {
+                        kernel::bindings::folio_mark_dirty(folio);
+                    }
+                }
             }
             set(slot, 0);
         }

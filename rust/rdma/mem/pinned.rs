@@ -6,7 +6,7 @@
 
 use super::{base_of, View};
 use crate::verbs::{Access, AccessFlag, Device, Provider};
-use core::ptr::{null_mut, NonNull};
+use core::ptr::NonNull;
 use kernel::{
     error::from_err_ptr,
     page::{PAGE_MASK, PAGE_SIZE},
@@ -134,9 +134,14 @@ impl Pinned {
         let mut at = umem.start & PAGE_MASK;
         let mut block = 0;
         for _ in 0..list.orig_nents {
-            let (mut address, mut len) = (null_mut(), 0);
             // SAFETY: The list has that many entries, all of them pinned pages.
-            entry = unsafe { bindings::sg_read(entry, &mut address, &mut len) };
+            let (address, len, next) = unsafe {
+                (
+                    bindings::sg_virt(entry),
+                    (*entry).length,
+                    bindings::sg_next(entry),
+                )
+            };
             // Where byte 0 of block 0 would be if everything were contiguous with this entry.
             let origin = address.expose_provenance().wrapping_sub(at);
             let end = at + len as usize;
@@ -149,7 +154,7 @@ impl Pinned {
                 block = origin.wrapping_add(table.len() << umem.shift);
                 table.push_within_capacity(block).map_err(|_| EINVAL)?;
             }
-            at = end;
+            (at, entry) = (end, next);
         }
         // INVARIANT: The entries cover the umem in order.
         Ok(Self {

@@ -120,9 +120,14 @@ impl Scatter<'_> {
             return Err(EINVAL);
         }
         while taken < self.count && !entry.is_null() {
-            let (mut address, mut len) = (0, 0);
             // SAFETY: By the invariant this is an entry of the list.
-            entry = unsafe { bindings::sg_read_dma(entry, &mut address, &mut len) };
+            let (address, len, next) = unsafe {
+                (
+                    bindings::sg_dma_address(entry),
+                    bindings::sg_dma_len(entry),
+                    bindings::sg_next(entry),
+                )
+            };
             let len = len.checked_sub(skip).ok_or(EINVAL)?;
             let address = address.wrapping_add(skip.into());
             if !add(address, len) {
@@ -132,7 +137,7 @@ impl Scatter<'_> {
                 placement.address = address;
             }
             placement.length += u64::from(len);
-            (skip, taken) = (0, taken + 1);
+            (skip, taken, entry) = (0, taken + 1, next);
         }
         if let Some(offset) = offset {
             *offset = skip;

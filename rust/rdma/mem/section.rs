@@ -2,16 +2,16 @@
 
 //! Read sections whose grace period lasts one copy.
 //!
-//! This is RCU's bargain at another price. An RCU grace period takes milliseconds, which neither a
-//! deregistration nor an `munmap` can pay. Here a reader pays one barrier to announce itself in a
-//! per-CPU word, and a writer spins until every reader that it finds has left. Readers share no
-//! cache line and never wait; with no reader about, a writer pays one load for each CPU.
+//! They are used as RCU's are, but an RCU grace period takes milliseconds, too long for a
+//! deregistration or an `munmap`. Here a reader announces itself in a per-CPU word, at the cost of
+//! one barrier, and a writer spins until every reader that it finds has left. Readers share no
+//! cache line and never wait; with no reader about, a writer does one load for each CPU.
 
-use crate::base::sync::{smp_mb, Bh};
-use core::{
-    marker::PhantomData,
-    ptr::{null_mut, NonNull},
+use crate::base::{
+    percpu::possible_cpus,
+    sync::{smp_mb, Bh},
 };
+use core::{marker::PhantomData, ptr::null_mut};
 use kernel::{
     prelude::*,
     processor::cpu_relax,
@@ -66,11 +66,9 @@ impl Drop for Section<'_> {
 /// Spins until every [`Section`] that is open has ended. Never call it from inside one.
 pub fn wait_for_readers() {
     smp_mb();
-    let mut cpu = -1;
-    // SAFETY: `cpu` is -1 or what the previous call stored, along with a word.
-    while let Some(word) = NonNull::new(unsafe { bindings::next_cpu_reader(&mut cpu) }) {
-        // SAFETY: The word is static, aligned and only ever written atomically.
-        let word = unsafe { Atomic::<usize>::from_ptr(word.as_ptr()) };
+    for cpu in possible_cpus() {
+        // SAFETY: Each possible CPU has a word, which is static, aligned and only ever written atomically.
+        let word = unsafe { Atomic::<usize>::from_ptr(bindings::per_cpu_reader(cpu)) };
         let found = word.load(Acquire);
         while found & DEPTH != 0 && (word.load(Acquire) ^ found) < EPOCH {
             cpu_relax();

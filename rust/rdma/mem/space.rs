@@ -9,22 +9,59 @@
 //! C header: [`include/linux/hmm.h`](srctree/include/linux/hmm.h)
 
 use super::{
-    page_table::{VALID, WRITABLE},
+    memcg::MemCgroup,
+    page_table::{Inserted, VALID, WRITABLE},
+    wait::interrupt_after,
     Mirror, Observer, LEAF_SIZE,
 };
-use core::{mem::forget, ops::Range};
+use core::{mem::forget, ops::Range, ptr::null_mut};
 use kernel::{
+    bindings::{
+        get_user_pages_remote, FOLL_HONOR_NUMA_FAULT, FOLL_INTERRUPTIBLE, FOLL_NOWAIT, FOLL_WRITE,
+        SECRETMEM_MAGIC,
+    },
     error::to_result,
-    mm::MmWithUser,
+    mm::{virt::VmaRef, MmWithUser, MmapReadGuard},
     page::{PAGE_MASK, PAGE_SIZE},
     prelude::*,
     sync::{aref::ARef, atomic::Relaxed},
-    types::Opaque,
+    time::Delta,
 };
 
 const PFN_VALID: usize = bindings::HMM_PFN_VALID;
 const PFN_WRITE: usize = bindings::HMM_PFN_WRITE;
 const PFN_ERROR: usize = bindings::HMM_PFN_ERROR;
+
+/// Whether the CPU may reach the pages of `vma` through the linear map.
+///
+/// Those of `memfd_secret` are taken out of it, and those of a shadow stack only look writable.
+#[allow(clippy::bad_bit_mask)] // The flag is zero without shadow stacks.
+fn is_in_linear_map(vma: &VmaRef) -> bool {
+    // SAFETY: The mapping is locked, and holds a reference to its file.
+    let secret = unsafe {
+        let file = (*vma.as_ptr()).vm_file;
+        !file.is_null() && bindings::file_magic(file) == SECRETMEM_MAGIC as c_ulong
+    };
+    !secret && vma.flags() & bindings::VM_SHADOW_STACK == 0
+}
+
+/// The address of a page in the linear map. A page of a device's BAR has none.
+///
+/// # Safety
+///
+/// `pfn` is a valid entry from `hmm_range_fault`.
+unsafe fn linear_address(pfn: usize) -> Option<usize> {
+    // SAFETY: A valid entry has a `struct page`.
+    unsafe {
+        let page = bindings::hmm_pfn_to_page(pfn);
+        (!bindings::is_pci_p2pdma_page(page))
+            .then(|| bindings::page_address(page).expose_provenance())
+    }
+}
+
+fn fault_flags(write: bool) -> c_uint {
+    FOLL_HONOR_NUMA_FAULT | if write { FOLL_WRITE } else { 0 }
+}
 
 /// A mirror whose address space is being kept alive. Every method sleeps.
 ///
@@ -49,26 +86,21 @@ impl<'a, T: Observer> Space<'a, T> {
 
     /// Runs `f` with its allocations charged to the process's memory cgroup.
     pub fn charged<R>(&self, f: impl FnOnce() -> R) -> R {
-        let mut charge = bindings::rdma_charge::default();
-        // SAFETY: The address space is live.
-        unsafe { bindings::charge_to_mm(&mut charge, self.mm.as_raw()) };
-        let result = f();
-        // SAFETY: This task began the charge, and any that `f` began has ended.
-        unsafe { bindings::charge_end(&mut charge) };
-        result
+        MemCgroup::of(&self.mm).charged(f)
     }
 
     /// The whole pages of `range` that share a mapping and a leaf with `address`, and are mirrored.
-    ///
-    /// # Safety
-    ///
-    /// The caller holds the mmap lock.
-    unsafe fn clamp(&self, address: usize, range: &Range<usize>) -> Result<Range<usize>> {
-        let (mut start, mut end) = (0, 0);
-        // SAFETY: The caller guarantees it.
-        if !unsafe { bindings::vma_bounds(self.mm.as_raw(), address, &mut start, &mut end) } {
-            return Err(EFAULT);
-        }
+    fn clamp(
+        &self,
+        lock: &MmapReadGuard<'_>,
+        address: usize,
+        range: &Range<usize>,
+    ) -> Result<Range<usize>> {
+        let vma = lock
+            .vma_lookup(address)
+            .filter(|vma| is_in_linear_map(vma))
+            .ok_or(EFAULT)?;
+        let (start, end) = (vma.start(), vma.end());
         let (leaf, mirrored) = (address - address % LEAF_SIZE, &self.mirror.range);
         let start = start.max(leaf).max(mirrored.start).max(range.start);
         let end = end.min(leaf + LEAF_SIZE).min(mirrored.end).min(range.end);
@@ -79,37 +111,31 @@ impl<'a, T: Observer> Space<'a, T> {
     /// Faults in what can be had without waiting, of the part of `range` that a snapshot around
     /// `address` covers. It stops at the first page that would wait or fail.
     pub fn populate(&self, address: usize, range: &Range<usize>, write: bool) {
-        let _lock = self.mm.mmap_read_lock();
-        // SAFETY: We hold the lock.
-        let Ok(range) = (unsafe { self.clamp(address, range) }) else {
+        let lock = self.mm.mmap_read_lock();
+        let Ok(range) = self.clamp(&lock, address, range) else {
             return;
         };
         let page = address & PAGE_MASK;
+        let flags = fault_flags(write) | FOLL_NOWAIT;
         for part in [page..range.end, range.start..page] {
             let (mm, pages) = (self.mm.as_raw(), part.len() / PAGE_SIZE);
             // SAFETY: We hold the lock, and without `locked` the call never drops it.
-            unsafe {
-                bindings::fault_in_remote(mm, part.start, pages, write, core::ptr::null_mut())
-            };
+            unsafe { get_user_pages_remote(mm, part.start, pages, flags, null_mut(), null_mut()) };
         }
     }
 
     /// Faults in the page at `address`, however long I/O or userfaultfd takes.
     ///
-    /// Fails with `EINTR` on a signal, or after `patience_ms` in a sleep that can be interrupted.
+    /// Fails with `EINTR` on a signal, or after `limit` in a sleep that can be interrupted.
     /// A process then has a signal pending, and should restart its system call.
-    pub fn wait_for(&self, address: usize, write: bool, patience_ms: u32) -> Result {
-        let alarm = Opaque::<bindings::rdma_alarm>::uninit();
+    pub fn wait_for(&self, address: usize, write: bool, limit: Delta) -> Result {
+        let flags = fault_flags(write) | FOLL_INTERRUPTIBLE;
         let lock = self.mm.mmap_read_lock();
         let (mm, mut locked) = (self.mm.as_raw(), 1);
-        // SAFETY: The alarm stays in place until it is cleared. We hold the lock, and `locked` says
-        // whether we still do afterwards.
-        let pages = unsafe {
-            bindings::alarm_set(alarm.get(), patience_ms);
-            let pages = bindings::fault_in_remote(mm, address & PAGE_MASK, 1, write, &mut locked);
-            bindings::alarm_clear(alarm.get());
-            pages
-        };
+        // SAFETY: We hold the lock, and `locked` says whether we still do afterwards.
+        let pages = interrupt_after(limit, || unsafe {
+            get_user_pages_remote(mm, address & PAGE_MASK, 1, flags, null_mut(), &mut locked)
+        });
         if locked == 0 {
             forget(lock);
         }
@@ -135,9 +161,8 @@ impl<'a, T: Observer> Space<'a, T> {
         // SAFETY: By the invariant the notifier's address space is live.
         let sequence = unsafe { bindings::mmu_interval_read_begin(notifier) };
 
-        let _lock = self.mm.mmap_read_lock();
-        // SAFETY: We hold the lock.
-        let range = unsafe { self.clamp(address, range) }?;
+        let lock = self.mm.mmap_read_lock();
+        let range = self.clamp(&lock, address, range)?;
         words.resize(range.len() / PAGE_SIZE, 0, GFP_KERNEL)?;
         let mut walk = bindings::hmm_range {
             notifier,
@@ -162,10 +187,10 @@ impl<'a, T: Observer> Space<'a, T> {
         for (index, word) in words.iter_mut().enumerate() {
             let pfn = core::mem::take(word);
             if pfn & PFN_VALID != 0 {
-                // SAFETY: A valid entry has a `struct page`.
-                let page = unsafe { bindings::hmm_pfn_to_virt(pfn) }.expose_provenance();
+                // SAFETY: The entry is valid.
+                let page = unsafe { linear_address(pfn) };
                 let write = writable && pfn & PFN_WRITE != 0;
-                if page != 0 {
+                if let Some(page) = page {
                     *word = page | VALID | if write { WRITABLE } else { 0 };
                 }
             }
@@ -231,7 +256,8 @@ impl<T: Observer> Snapshot<'_, T> {
         }
         // SAFETY: We hold the lock. No invalidation has touched the range since the words were
         // read, and the notifier is subscribed, so the next one removes them.
-        let (new, upgraded) = unsafe { mirror.table.insert(start, &self.words) }.ok_or(EAGAIN)?;
+        let Inserted { new, upgraded } =
+            unsafe { mirror.table.insert(start, &self.words) }.ok_or(EAGAIN)?;
         mirror.resident.add(new, Relaxed);
         Ok(new + upgraded)
     }

@@ -2,7 +2,7 @@
 
 //! The verbs that create, change and destroy memory regions and windows.
 
-use super::{KeyPools, Scatter};
+use super::{DmaKey, KeyPools, Scatter};
 use crate::verbs::{Access, Device, Pd};
 use kernel::prelude::*;
 
@@ -104,7 +104,8 @@ pub trait MemoryVerbs: KeyPools {
     type Window: Send + Sync;
 
     /// Creates a key whose addresses are DMA addresses, for a kernel client.
-    fn register_dma(pd: &Pd<Self>, access: Access) -> Result<(Self::Region, Identity)>;
+    fn register_dma(pd: &Pd<Self>, access: Access, key: DmaKey)
+        -> Result<(Self::Region, Identity)>;
 
     /// Registers memory of the calling process.
     fn register_user(

@@ -72,7 +72,7 @@ impl<'s> View<'s> {
     ///
     /// `len` bytes at `address` meet the invariants of a [`Span`] for `'s`.
     #[inline]
-    pub(super) unsafe fn linear(address: usize, len: usize, writable: bool) -> Self {
+    pub(crate) unsafe fn linear(address: usize, len: usize, writable: bool) -> Self {
         // SAFETY: The caller guarantees it.
         unsafe { Self::blocks(ptr::null(), 0, address, len, writable) }
     }

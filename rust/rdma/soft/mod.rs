@@ -2,6 +2,7 @@
 
 //! What a device without hardware needs, and a driver for a card does not.
 
+pub mod dma;
 mod link;
 pub mod net;
 mod shared;

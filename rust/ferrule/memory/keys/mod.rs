@@ -16,4 +16,4 @@ pub(crate) use grant::Grant;
 pub(super) use cache::{pool_for, Cache, Reservation};
 pub(super) use grant::{fits, lacks_local_write};
 pub(super) use table::KeyTable;
-pub(super) use translation::{gather, Extent, Translations};
+pub(super) use translation::Translations;

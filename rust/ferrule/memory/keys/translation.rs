@@ -2,73 +2,19 @@
 
 //! An emulation of the translation cache that a device with ATS has.
 //!
-//! No PCI transaction takes place, and nothing gets faster. What is real is the duty: keys with the
-//! ATS bit take their addresses from here, so a missed flush sends data to the wrong place.
+//! No PCI transaction takes place, and nothing gets faster. But the driver must flush it as it
+//! would a real one: an access through a key with the ATS bit is refused if its entry is stale.
 
 use crate::counters::{Counter, Counters};
 use kernel::{page::PAGE_SIZE, prelude::*, sync::Arc};
-use rdma::base::sync::{new_spinlock_bh, Bh, SpinLockBh};
+use rdma::{
+    base::sync::{new_spinlock_bh, Bh, SpinLockBh},
+    mem::Extent,
+};
 
 /// The cache is direct-mapped, and an entry covers one page at most.
 const ENTRIES: usize = 2048;
 const PAGE: u64 = PAGE_SIZE as u64;
-
-/// `len` bytes from offset `start` of a region, which lie together at `address` on the bus.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Extent {
-    pub(crate) start: u64,
-    pub(crate) len: u64,
-    pub(crate) address: u64,
-}
-
-impl Extent {
-    /// The page around `offset`, for a region whose bus addresses are its offsets plus `base`.
-    pub(crate) fn linear(offset: u64, base: u64) -> Self {
-        let start = offset - offset % PAGE;
-        Self {
-            start,
-            len: PAGE,
-            address: base.wrapping_add(start),
-        }
-    }
-
-    /// The address of `offset` and the bytes that follow it, if it is inside.
-    fn at(&self, offset: u64) -> Option<(u64, u64)> {
-        let skip = offset
-            .checked_sub(self.start)
-            .filter(|skip| *skip < self.len)?;
-        Some((self.address.wrapping_add(skip), self.len - skip))
-    }
-
-    /// The part in the same page of the region as `offset`, which is inside.
-    fn page_at(&self, offset: u64) -> Self {
-        let start = self.start.max(offset - offset % PAGE);
-        let skip = start - self.start;
-        Self {
-            start,
-            len: (self.len - skip).min(PAGE - start % PAGE),
-            address: self.address.wrapping_add(skip),
-        }
-    }
-}
-
-/// The address of `offset`, and how many of `len` bytes lie together there, by the extents of
-/// `walk`.
-pub(crate) fn gather(
-    offset: u64,
-    len: usize,
-    mut walk: impl FnMut(u64) -> Option<Extent>,
-) -> Option<(u64, usize)> {
-    let (address, mut run) = walk(offset)?.at(offset)?;
-    while run < len as u64 {
-        let next = offset.checked_add(run)?;
-        match walk(next).and_then(|extent| extent.at(next)) {
-            Some((at, more)) if at == address.wrapping_add(run) => run += more,
-            _ => break,
-        }
-    }
-    Some((address, run.min(len as u64) as usize))
-}
 
 #[derive(Clone, Copy, Default)]
 struct Entry {
@@ -95,7 +41,7 @@ impl Translations {
         Arc::pin_init(this, GFP_KERNEL)
     }
 
-    /// Like [`gather`], but asks `walk` only about the pages that are not cached under `tag`.
+    /// Like [`Extent::gather`], but asks `walk` only about the pages that are not cached under `tag`.
     pub(crate) fn gather(
         &self,
         bh: &Bh,
@@ -103,18 +49,17 @@ impl Translations {
         offset: u64,
         len: usize,
         walk: impl Fn(u64) -> Option<Extent>,
-    ) -> Option<(u64, usize)> {
+    ) -> Option<Extent> {
         let mut entries = self.entries.lock(bh);
-        gather(offset, len, |offset| {
+        Extent::gather(offset, len, |offset| {
             // The factor is odd and spreads the regions of neighbouring keys apart.
             let place = (offset / PAGE).wrapping_add(u64::from(tag) * 1265) as usize % ENTRIES;
             let entry = entries.get_mut(place)?;
-            if entry.tag == tag && entry.extent.at(offset).is_some() {
+            if entry.tag == tag && entry.extent.tail(offset).is_some() {
                 self.counters.inc(Counter::AtsHits);
             } else {
                 self.counters.inc(Counter::AtsMisses);
-                let extent = walk(offset).filter(|extent| extent.at(offset).is_some())?;
-                let extent = extent.page_at(offset);
+                let extent = walk(offset)?.page_at(offset)?;
                 *entry = Entry { tag, extent };
             }
             Some(entry.extent)
@@ -135,6 +80,14 @@ impl Translations {
 #[kunit_tests(ferrule_memory_translation)]
 mod tests {
     use super::*;
+
+    fn gather(
+        offset: u64,
+        len: usize,
+        walk: impl Fn(u64) -> Option<Extent>,
+    ) -> Option<(u64, usize)> {
+        Extent::gather(offset, len, walk).map(|run| (run.address, run.len as usize))
+    }
 
     #[test]
     fn a_run_ends_where_addresses_jump() {
@@ -158,7 +111,9 @@ mod tests {
         let cache = Translations::new(true, counters.clone())?;
         let translate = |tag, base| {
             let walk = |offset| Some(Extent::linear(offset, base));
-            cache.gather(&Bh::disable(), tag, 8, 8, walk)
+            cache
+                .gather(&Bh::disable(), tag, 8, 8, walk)
+                .map(|run| (run.address, run.len))
         };
         assert_eq!(translate(1, 0x1000), Some((0x1008, 8)));
         assert_eq!(translate(2, 0x2000), Some((0x2008, 8)));

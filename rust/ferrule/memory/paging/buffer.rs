@@ -2,7 +2,7 @@
 
 //! What moves and new mappings need to know of a dma-buf region.
 
-use super::MAX_WAIT_MS;
+use super::MAX_WAIT;
 use crate::{
     counters::{Counter, Counters},
     memory::keys::Translations,
@@ -30,7 +30,7 @@ impl Importer for Attached {
 
 /// Maps the buffer where it is now. `EINTR` means that a fence is still pending.
 pub(crate) fn map_buffer(buffer: &Dmabuf<Attached>) -> Result {
-    let segments = buffer.map(MAX_WAIT_MS)?;
+    let segments = buffer.map(MAX_WAIT)?;
     buffer.counters.add(Counter::DmaSegments, segments.into());
     Ok(())
 }

@@ -8,7 +8,7 @@
 use super::{
     odp::{Event, Odp},
     streams::PageFault,
-    MAX_WAIT_MS,
+    MAX_WAIT,
 };
 use crate::inject::SLOW_FAULT;
 use core::ops::Range;
@@ -79,7 +79,7 @@ impl Turn<'_> {
                 Ok(_) => {
                     let page = *at & PAGE_MASK;
                     (self.waits)(page..page + PAGE_SIZE);
-                    self.space.wait_for(page, self.write, MAX_WAIT_MS)?;
+                    self.space.wait_for(page, self.write, MAX_WAIT)?;
                 }
                 // The fewer pages, the less likely that the next invalidation hits them too.
                 Err(EAGAIN) => wide = *at..if tries < MAX_TRIES / 2 { end } else { *at + 1 },

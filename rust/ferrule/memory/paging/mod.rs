@@ -24,6 +24,8 @@ pub(super) use pager::Pager;
 pub(super) use processes::{PagerRef, Pagers};
 pub(super) use streams::PageFault;
 
+use kernel::time::Delta;
+
 /// How long a worker waits for one page or fence. It then drops its reference to the process, and
 /// goes on only if someone still wants the result. This bounds a fault that never resolves.
-const MAX_WAIT_MS: u32 = 500;
+const MAX_WAIT: Delta = Delta::from_millis(500);

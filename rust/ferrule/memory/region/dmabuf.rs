@@ -4,15 +4,14 @@
 
 use super::lookup::{Denied, Footprint, Lookup};
 use crate::memory::{
-    keys::Extent,
     paging::{map_buffer, Attached, JobKind, PagerRef},
     refusal::Rule,
 };
 use core::ops::Range;
-use kernel::{page::PAGE_SIZE, prelude::*};
+use kernel::{device::Device, page::PAGE_SIZE, prelude::*};
 use rdma::{
     base::sync::Bh,
-    mem::{DmaDevice, Import, Section, View},
+    mem::{Extent, Import, Section, View},
 };
 
 /// In the emulated translation cache, each mapping of a buffer has 2^48 bus addresses to itself.
@@ -28,7 +27,7 @@ pub(crate) struct DmabufRegion {
 impl DmabufRegion {
     /// Imports `bytes` of the buffer behind the calling process's descriptor `fd`.
     pub(crate) fn new(
-        device: &DmaDevice,
+        device: &Device,
         fd: i32,
         bytes: Range<u64>,
         attached: Attached,
@@ -61,7 +60,7 @@ impl DmabufRegion {
             let walk = |offset| Some(Extent::linear(offset, place.wrapping_add(self.start)));
             (offset, len) = translations
                 .gather(bh, buffer.tag, lookup.offset, len, walk)
-                .map(|(address, len)| (address.wrapping_sub(place), len))
+                .map(|run| (run.address.wrapping_sub(place), run.len as usize))
                 .filter(|(offset, _)| offset >> PLACE_SHIFT == 0)
                 .ok_or_else(|| lookup.refuse(Rule::StaleTranslation))?;
         }

@@ -27,7 +27,7 @@ use kernel::{
         Arc,
     },
 };
-use rdma::mem::{Pinned, UserRange};
+use rdma::mem::{DmaKey, Pinned, UserRange};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
@@ -47,7 +47,7 @@ pub(crate) enum Backing {
     Dmabuf(DmabufRegion),
     Fast(Arc<FastRegion>),
     /// Addresses are the DMA device's.
-    Dma,
+    Dma(DmaKey),
     Window(Pin<KBox<Window>>),
 }
 
@@ -73,7 +73,7 @@ impl Region {
             Backing::Odp(_) => Kind::Odp,
             Backing::Dmabuf(_) => Kind::Dmabuf,
             Backing::Fast(_) => Kind::Fast,
-            Backing::Dma => Kind::Dma,
+            Backing::Dma(_) => Kind::Dma,
             Backing::Window(_) => Kind::Window,
         }
     }

@@ -1,15 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The device that the DMA API maps memory for.
+//! The device that the DMA API maps memory for, when no hardware does the DMA.
 //!
 //! C header: [`include/linux/dma-mapping.h`](srctree/include/linux/dma-mapping.h)
 
-use super::{unsupported, View};
+use crate::{
+    base::unsupported,
+    mem::{DmaRange, View},
+};
 use core::ptr::NonNull;
 use kernel::{
     device::Device,
-    error::{from_err_ptr, to_result},
-    page::PAGE_SIZE,
+    error::from_err_ptr,
+    page::{PAGE_SHIFT, PAGE_SIZE},
     prelude::*,
 };
 
@@ -39,15 +42,26 @@ impl DmaDevice {
         if (max_segment as usize) < PAGE_SIZE {
             return Err(EINVAL);
         }
-        // SAFETY: `name` is a C string.
-        let raw = unsafe { bindings::dma_device_register(name.as_char_ptr(), max_segment) };
+        let info = bindings::platform_device_info {
+            name: name.as_char_ptr(),
+            id: kernel::bindings::PLATFORM_DEVID_NONE,
+            dma_mask: u64::MAX,
+            ..Default::default()
+        };
+        // SAFETY: The name is a C string, and the other pointers are null.
+        let raw = unsafe { bindings::platform_device_register_full(&info) };
         // INVARIANT: It was just registered, and is returned only if its DMA is direct.
         let this = Self(NonNull::new(from_err_ptr(raw)?).ok_or(ENOMEM)?);
-        // SAFETY: The device is live.
-        if unsafe { bindings::dma_is_translated(this.as_raw()) } {
-            return Err(unsupported());
-        }
-        Ok(this)
+        let device = this.as_raw();
+        // SAFETY: The device is live, has DMA parameters, and nothing is mapped for it yet.
+        let direct = unsafe {
+            bindings::dma_set_max_seg_size(device, max_segment);
+            bindings::dma_set_seg_boundary(device, c_ulong::MAX);
+            // The "device" is a CPU, so it is coherent on every architecture.
+            bindings::dev_set_dma_coherent(device);
+            bindings::get_dma_ops(device).is_null() && !bindings::device_iommu_mapped(device)
+        };
+        direct.then_some(this).ok_or_else(unsupported)
     }
 
     /// The `struct device`.
@@ -60,24 +74,31 @@ impl DmaDevice {
     /// Whether every mapping goes through a bounce buffer, as under `swiotlb=force`.
     pub fn is_bounced(&self) -> bool {
         // SAFETY: The device is live.
-        unsafe { bindings::dma_is_bounced(self.as_raw()) }
+        unsafe { bindings::is_swiotlb_force_bounce(self.as_raw()) }
     }
 
-    /// The memory at a DMA address, up to 1 MiB of it, or `None` if there is no memory there.
-    ///
-    /// This is the device doing DMA, and it is safe in the sense that writing an address into a
-    /// real device's descriptor is: the kernel client that mapped the address vouches for it, and
-    /// the driver must pass on no address from anyone else.
+    /// The memory in `range`, up to 1 MiB of it, or `None` if there is no memory there.
     #[inline]
-    pub fn view(&self, address: u64, len: usize, write: bool) -> Option<View<'_>> {
-        let len = len.min(MAX_VIEW);
+    pub fn view(&self, range: DmaRange, write: bool) -> Option<View<'_>> {
+        let len = range.len().min(MAX_VIEW);
         if len == 0 {
             return Some(View::empty());
         }
-        // SAFETY: The device is live and direct, and the length is as the shim wants it.
-        let memory = unsafe { bindings::dma_to_virt(self.as_raw(), address, len) };
-        // SAFETY: The range is in the linear map, and its owner gave it to this device.
-        (!memory.is_null()).then(|| unsafe { View::linear(memory.expose_provenance(), len, write) })
+        // SAFETY: The device is live and direct.
+        let first = unsafe { bindings::dma_to_phys(self.as_raw(), range.address()) };
+        let last = first.checked_add(len as u64 - 1)?;
+        // SAFETY: It takes any number.
+        let is_memory =
+            |address: u64| unsafe { bindings::pfn_valid((address >> PAGE_SHIFT) as c_ulong) };
+        // SAFETY: The range is in the linear map, and by its invariant a kernel client gave it to
+        // the device.
+        (is_memory(first) && is_memory(last)).then(|| unsafe {
+            View::linear(
+                bindings::phys_to_virt(first).expose_provenance(),
+                len,
+                write,
+            )
+        })
     }
 }
 
@@ -93,13 +114,4 @@ impl Drop for DmaDevice {
         // SAFETY: By the invariant.
         unsafe { bindings::platform_device_unregister(self.0.as_ptr()) };
     }
-}
-
-/// Whether ATS is enabled on the PCI function `name`, such as `0000:00:04.0`.
-///
-/// Fails with `ENODEV` if there is no such function, or the kernel lacks `CONFIG_PCI_ATS`.
-pub fn pci_ats_enabled(name: &CStr) -> Result<bool> {
-    // SAFETY: `name` is a C string.
-    let enabled = unsafe { bindings::pci_ats_enabled(name.as_char_ptr()) };
-    to_result(enabled).map(|()| enabled != 0)
 }
