@@ -222,8 +222,8 @@ impl<T: MemoryVerbs> Ops<T> {
         entries: u32,
     ) -> *mut bindings::ib_mr {
         let gaps = match kind {
-            bindings::IB_MR_TYPE_MEM_REG => false,
-            bindings::IB_MR_TYPE_SG_GAPS => true,
+            bindings::ib_mr_type::IB_MR_TYPE_MEM_REG => false,
+            bindings::ib_mr_type::IB_MR_TYPE_SG_GAPS => true,
             _ => return EINVAL.to_ptr(),
         };
         // SAFETY: The core is the caller.
@@ -269,10 +269,11 @@ impl<T: MemoryVerbs> Ops<T> {
         count: u32,
         _: *mut bindings::uverbs_attr_bundle,
     ) -> c_int {
+        use bindings::ib_uverbs_advise_mr_advice as Raw;
         let advice = match advice {
-            bindings::IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH => Advice::Prefetch,
-            bindings::IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_WRITE => Advice::PrefetchWrite,
-            bindings::IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT => Advice::PrefetchNoFault,
+            Raw::IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH => Advice::Prefetch,
+            Raw::IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_WRITE => Advice::PrefetchWrite,
+            Raw::IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT => Advice::PrefetchNoFault,
             _ => return unsupported().to_errno(),
         };
         let wait = flags & bindings::IB_UVERBS_ADVISE_MR_FLAG_FLUSH != 0;
