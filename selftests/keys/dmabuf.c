@@ -134,6 +134,22 @@ static void bad_arguments(void)
 	CHECK_EQ(refusal(device, fd, SIZE - 1, 1, PAGE - 1, ACCESS_ALL), 0);
 }
 
+static void vmap_fails(void)
+{
+	long long warnings = read_number("/sys/kernel/warn_count");
+	struct movable movable = movable_new(SIZE, true);
+	struct device *device = device_open();
+	struct pair pair = pair_new(device, IBV_QPT_RC);
+	struct buffer *region = dmabuf_register(device, movable.fd, SIZE, 0);
+
+	movable_command(movable, EXPORTER_REFUSE_VMAP);
+	movable_command(movable, EXPORTER_MOVE);
+	check_refused(pair, IBV_WR_RDMA_READ, remote_at(region, 0), PAGE);
+	CHECK_EQ(refusal(device, movable.fd, 0, PAGE, 0, ACCESS_ALL), EOPNOTSUPP);
+	CHECK_EQ(movable_state(movable).mappings, 0);
+	CHECK_EQ(read_number("/sys/kernel/warn_count"), warnings);
+}
+
 int main(int argc, char **argv)
 {
 	static const enum ibv_wr_opcode opcodes[] = {
@@ -153,6 +169,7 @@ int main(int argc, char **argv)
 	release_huge_pages();
 	ktap_run(holds_the_buffer_until_released, "a region outlives the descriptor");
 	ktap_run(bad_arguments, "bad descriptors and ranges attach nothing");
+	ktap_run(vmap_fails, "an exporter whose vmap fails causes no warning");
 	test_module_unload(EXPORTER_NAME);
 	return ktap_done();
 }

@@ -26,7 +26,7 @@ struct buffer {
 	size_t size;
 	void *store[STORES];
 	unsigned int now;
-	bool revoked;
+	bool revoked, refuses_vmap;
 	struct dma_fence *moving;
 	unsigned int pins, dma_maps, cpu_maps, late_writes;
 	atomic_t attachments, cpu_accesses;
@@ -135,13 +135,15 @@ static int buffer_end_cpu_access(struct dma_buf *dmabuf, enum dma_data_direction
 	return 0;
 }
 
-/* The core warns when this fails, so an importer must learn of a revocation by mapping. */
+/* dma_buf_vmap() warns when this fails. */
 static int buffer_vmap(struct dma_buf *dmabuf, struct iosys_map *map)
 {
 	struct buffer *buf = dmabuf->priv;
 
 	if (buf->revoked)
 		return -ENODEV;
+	if (buf->refuses_vmap)
+		return -EOPNOTSUPP;
 	iosys_map_set_vaddr(map, buf->store[buf->now]);
 	buf->cpu_maps++;
 	return 0;
@@ -372,6 +374,11 @@ static long control_ioctl(struct file *file, unsigned int command, unsigned long
 	case EXPORTER_RESTORE:
 		dma_resv_lock(dmabuf->resv, NULL);
 		buf->revoked = false;
+		dma_resv_unlock(dmabuf->resv);
+		return 0;
+	case EXPORTER_REFUSE_VMAP:
+		dma_resv_lock(dmabuf->resv, NULL);
+		buf->refuses_vmap = true;
 		dma_resv_unlock(dmabuf->resv);
 		return 0;
 	}

@@ -46,5 +46,7 @@ struct exporter_state {
 /* Moves the contents and refuses new mappings until EXPORTER_RESTORE. */
 #define EXPORTER_REVOKE		_IO(0xfe, 7)
 #define EXPORTER_RESTORE	_IO(0xfe, 8)
+/* From now on vmap fails, as it does for the buffers of some GPUs. */
+#define EXPORTER_REFUSE_VMAP	_IO(0xfe, 9)
 
 #endif

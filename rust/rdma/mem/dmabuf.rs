@@ -126,6 +126,34 @@ impl Attachment {
         (left > 0).then_some(()).ok_or(EINTR)
     }
 
+    /// Maps the buffer for the CPU. Fails with `EOPNOTSUPP` if it is I/O memory.
+    ///
+    /// # Safety
+    ///
+    /// The caller holds the reservation lock.
+    unsafe fn vmap(&self) -> Result<bindings::iosys_map> {
+        let buffer = self.buffer();
+        let mut map = bindings::iosys_map::default();
+        // SAFETY: The buffer is live and locked. The exporter sees what the core would show it: one
+        // mapping at a time, undone under the same lock.
+        unsafe {
+            // `dma_buf_vmap` warns if the exporter fails, which some always do. So ask it first.
+            if (*buffer).vmapping_counter == 0 {
+                let ops = &*(*buffer).ops;
+                to_result(ops.vmap.ok_or_else(unsupported)?(buffer, &mut map))?;
+                if let Some(vunmap) = ops.vunmap {
+                    vunmap(buffer, &mut map);
+                }
+            }
+            to_result(bindings::dma_buf_vmap(buffer, &mut map))?;
+            if map.is_iomem {
+                bindings::dma_buf_vunmap(buffer, &mut map);
+                return Err(unsupported());
+            }
+        }
+        Ok(map)
+    }
+
     /// Takes the reservation lock until the result is dropped.
     fn reserve(&self) -> impl Drop {
         let buffer = self.buffer();
@@ -203,7 +231,6 @@ impl<T: Importer> Dmabuf<T> {
         let _reservation = attachment.reserve();
         let list = match attachment.is_plain() {
             true => null_mut(),
-            // This is where a revoked buffer says so; `dma_buf_vmap` would warn instead.
             // SAFETY: We hold the reservation lock.
             false => from_err_ptr(unsafe { bindings::dma_buf_map_attachment(raw, DIRECTION) })?,
         };
@@ -211,14 +238,8 @@ impl<T: Importer> Dmabuf<T> {
         let undo = ScopeGuard::new(|| unsafe { unmap_list(raw, list) });
         // The exporter may still be copying the contents to their new place.
         attachment.wait(bindings::DMA_RESV_USAGE_KERNEL, limit)?;
-        let mut map = bindings::iosys_map::default();
         // SAFETY: We hold the reservation lock.
-        to_result(unsafe { bindings::dma_buf_vmap(buffer, &mut map) })?;
-        if map.is_iomem {
-            // SAFETY: As above, and this is the mapping just made.
-            unsafe { bindings::dma_buf_vunmap(buffer, &mut map) };
-            return Err(unsupported());
-        }
+        let map = unsafe { attachment.vmap() }?;
         undo.dismiss();
         // SAFETY: The buffer is live, and so is the list if there is one.
         let (size, segments) = unsafe { ((*buffer).size, list.as_ref().map_or(0, |l| l.nents)) };
