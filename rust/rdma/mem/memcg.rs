@@ -38,3 +38,36 @@ impl Drop for MemCgroup {
         unsafe { bindings::mem_cgroup_put(self.0) };
     }
 }
+
+/// Reclaims and sleeps for what this task has charged beyond `memory.high`. Hold no lock.
+///
+/// A charge that may not block, as that of a huge page, only adds to the task's debt. That is
+/// settled on the return to user space, which a worker never makes, or by the next blocking charge
+/// that reaches the cgroup's counter. No function for it is exported, so this makes such a charge.
+#[cfg(CONFIG_MEMCG)]
+pub(super) fn throttle() {
+    use kernel::bindings::{__free_pages, alloc_pages, ___GFP_NORETRY_BIT, MEMCG_CHARGE_BATCH};
+
+    let task = kernel::task::Task::current_raw();
+    // SAFETY: Only the task itself uses the field.
+    let in_debt = || unsafe { (*task).memcg_nr_pages_over_high } > MEMCG_CHARGE_BATCH;
+    if !in_debt() {
+        return;
+    }
+    let flags = kernel::bindings::GFP_KERNEL_ACCOUNT
+        | kernel::bindings::__GFP_NOWARN
+        | 1 << ___GFP_NORETRY_BIT;
+    // Each CPU keeps up to one batch of pages charged in advance, which must be used up first.
+    let mut pages = [core::ptr::null_mut(); MEMCG_CHARGE_BATCH as usize + 1];
+    for page in pages.iter_mut().take_while(|_| in_debt()) {
+        // SAFETY: This context may sleep.
+        *page = unsafe { alloc_pages(flags, 0) };
+    }
+    for page in pages.into_iter().filter(|page| !page.is_null()) {
+        // SAFETY: It was allocated above.
+        unsafe { __free_pages(page, 0) };
+    }
+}
+
+#[cfg(not(CONFIG_MEMCG))]
+pub(super) fn throttle() {}

@@ -9,7 +9,7 @@
 //! C header: [`include/linux/hmm.h`](srctree/include/linux/hmm.h)
 
 use super::{
-    memcg::MemCgroup,
+    memcg::{throttle, MemCgroup},
     page_table::{Inserted, VALID, WRITABLE},
     wait::interrupt_after,
     Mirror, Observer, LEAF_SIZE,
@@ -110,6 +110,8 @@ impl<'a, T: Observer> Space<'a, T> {
 
     /// Faults in what can be had without waiting, of the part of `range` that a snapshot around
     /// `address` covers. It stops at the first page that would wait or fail.
+    ///
+    /// Like [`Space::wait_for`], it then sleeps if that took a cgroup beyond `memory.high`.
     pub fn populate(&self, address: usize, range: &Range<usize>, write: bool) {
         let lock = self.mm.mmap_read_lock();
         let Ok(range) = self.clamp(&lock, address, range) else {
@@ -122,6 +124,8 @@ impl<'a, T: Observer> Space<'a, T> {
             // SAFETY: We hold the lock, and without `locked` the call never drops it.
             unsafe { get_user_pages_remote(mm, part.start, pages, flags, null_mut(), null_mut()) };
         }
+        drop(lock);
+        throttle();
     }
 
     /// Faults in the page at `address`, however long I/O or userfaultfd takes.
@@ -138,7 +142,10 @@ impl<'a, T: Observer> Space<'a, T> {
         });
         if locked == 0 {
             forget(lock);
+        } else {
+            drop(lock);
         }
+        throttle();
         to_result(pages as c_int)
     }
 
