@@ -259,6 +259,16 @@ void rdma_helper_clear_notify_signal(void)
 	clear_notify_signal();
 }
 
+int rdma_helper_fatal_signal_pending(struct task_struct *task)
+{
+	return fatal_signal_pending(task);
+}
+
+int rdma_helper_restart_syscall(void)
+{
+	return restart_syscall();
+}
+
 /* Tracepoints */
 
 void rdma_helper_trace_odp_fault(u32 key, u64 iova, u64 size, u64 before, u64 after, bool write)

@@ -2,59 +2,16 @@
 
 //! `ibv_advise_mr`.
 
-use super::{
-    paging::{prefetch, JobKind, Odp, Pager},
-    refusal::Rule,
-    region::Backing,
-    Memory,
-};
+use super::{paging::Prefetch, refusal::Rule, region::Backing, Memory};
 use crate::ids::{Key, PdId};
-use core::ops::Range;
-use kernel::{
-    prelude::*,
-    sync::{atomic::Atomic, Arc},
-};
+use kernel::prelude::*;
 use rdma::{
-    base::sync::cond_resched,
-    mem::{Advice, Mirror, Sge},
+    mem::{Advice, Sge},
     verbs::AccessFlag,
 };
 
-/// One checked range of the advice.
-struct Target {
-    mirror: Arc<Mirror<Odp>>,
-    pager: Arc<Pager>,
-    addresses: Range<usize>,
-}
-
-impl Target {
-    fn fetch(&self, advice: Advice) -> Result {
-        let Range { mut start, end } = self.addresses;
-        while start < end {
-            // Deleting the link waits for every verb, so one that waits long starts again.
-            if current!().signal_pending() {
-                return Err(ERESTARTSYS);
-            }
-            match prefetch(&self.mirror, advice, &mut start, end, &|_| ()) {
-                Ok(()) | Err(EAGAIN | EINTR) => cond_resched(),
-                Err(error) => return Err(error),
-            }
-        }
-        Ok(())
-    }
-
-    fn queue(self, advice: Advice) -> Result {
-        self.pager.advise(JobKind::Prefetch {
-            mirror: self.mirror,
-            advice,
-            next: Atomic::new(self.addresses.start),
-            end: self.addresses.end,
-        })
-    }
-}
-
 impl Memory {
-    fn target(&self, pd: PdId, advice: Advice, sge: &Sge) -> Result<Target> {
+    fn target(&self, pd: PdId, advice: Advice, sge: &Sge) -> Result<Prefetch> {
         let key = Key(sge.key);
         let target = self.inspect(key, |region| {
             let located = region.grant.locate(key, pd, sge.iova, sge.length.into());
@@ -75,9 +32,10 @@ impl Memory {
             if addresses.end > mirror.range().end {
                 return Err(EFAULT);
             }
-            Ok(Target {
+            Ok(Prefetch {
                 mirror: mirror.clone(),
                 pager: odp.pager.clone(),
+                advice,
                 addresses,
             })
         });
@@ -92,8 +50,8 @@ impl Memory {
         ranges.iter().try_for_each(|sge| {
             let target = self.target(pd, advice, sge)?;
             match wait {
-                true => target.fetch(advice),
-                false => target.queue(advice),
+                true => target.run(),
+                false => target.queue(),
             }
         })
     }

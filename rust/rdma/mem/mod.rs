@@ -44,6 +44,7 @@ pub use shrinker::{Shrink, Shrinker};
 pub use space::{Snapshot, Space};
 pub use verbs::{Advice, Change, Identity, MemoryVerbs, OdpCounters, Sge, UserRange, WindowType};
 pub use view::{Held, User, Users, View};
+pub use wait::{is_killed, restart_syscall, Latch};
 
 use crate::verbs::{Device, Provider};
 

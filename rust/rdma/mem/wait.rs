@@ -5,6 +5,7 @@
 //! C header: [`include/linux/sched/signal.h`](srctree/include/linux/sched/signal.h)
 
 use kernel::{
+    prelude::*,
     task::Task,
     time::{msecs_to_jiffies, Delta, Jiffies},
     types::Opaque,
@@ -57,4 +58,51 @@ pub(super) fn interrupt_after<R>(limit: Delta, f: impl FnOnce() -> R) -> R {
         }
     }
     result
+}
+
+/// Something that happens once, for which a task can wait without heeding ordinary signals.
+#[pin_data]
+pub struct Latch {
+    #[pin]
+    completion: Opaque<kernel::bindings::completion>,
+}
+
+// SAFETY: A completion locks itself.
+unsafe impl Send for Latch {}
+// SAFETY: As above.
+unsafe impl Sync for Latch {}
+
+impl Latch {
+    /// A closed latch.
+    pub fn new() -> impl PinInit<Self> {
+        pin_init!(Self {
+            // SAFETY: `slot` is writable and pinned.
+            completion <- Opaque::ffi_init(|slot| unsafe { kernel::bindings::init_completion(slot) }),
+        })
+    }
+
+    /// Ends every wait, now and later. Any context.
+    pub fn open(&self) {
+        // SAFETY: The completion is initialised.
+        unsafe { kernel::bindings::complete_all(self.completion.get()) };
+    }
+
+    /// Sleeps until the latch is open, `limit` has passed, or the task is killed.
+    pub fn wait(&self, limit: Delta) {
+        let (completion, timeout) = (self.completion.get(), jiffies_of(limit));
+        // SAFETY: The completion is initialised.
+        unsafe { kernel::bindings::wait_for_completion_killable_timeout(completion, timeout) };
+    }
+}
+
+/// Whether the calling task has been killed.
+pub fn is_killed() -> bool {
+    // SAFETY: The task is live.
+    unsafe { bindings::fatal_signal_pending(Task::current_raw()) != 0 }
+}
+
+/// The error with which the current system call runs again, after any signal handlers.
+pub fn restart_syscall() -> Error {
+    // SAFETY: It only makes the task look for signals.
+    Error::from_errno(unsafe { bindings::restart_syscall() })
 }

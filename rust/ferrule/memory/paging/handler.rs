@@ -43,7 +43,9 @@ struct Turn<'a> {
     /// What new pages count as.
     event: Event,
     delay: bool,
-    waits: &'a dyn Fn(Range<usize>),
+    /// Is told the page that the turn is about to sleep for. Without it the turn ends with `EAGAIN`
+    /// instead.
+    waits: Option<&'a dyn Fn(Range<usize>)>,
 }
 
 impl Turn<'_> {
@@ -78,7 +80,7 @@ impl Turn<'_> {
                 }
                 Ok(_) => {
                     let page = *at & PAGE_MASK;
-                    (self.waits)(page..page + PAGE_SIZE);
+                    self.waits.ok_or(EAGAIN)?(page..page + PAGE_SIZE);
                     self.space.wait_for(page, self.write, MAX_WAIT)?;
                 }
                 // The fewer pages, the less likely that the next invalidation hits them too.
@@ -144,7 +146,7 @@ pub(crate) fn handle(
         write,
         event: Event::FaultedPages,
         delay: first_turn && SLOW_FAULT.strikes(),
-        waits,
+        waits: Some(waits),
     };
     let mut at = address;
     let result = space.charged(|| turn.fill(&mut at, address + size, fault.wide()));
@@ -161,12 +163,14 @@ pub(crate) fn step(at: usize, end: usize) -> Range<usize> {
 }
 
 /// Follows `advice` for one [`step`], and moves `*at` past what is done.
+///
+/// Without `waits` it fails with `EAGAIN` at the first page that it would have to wait for.
 pub(crate) fn prefetch(
     mirror: &Mirror<Odp>,
     advice: Advice,
     at: &mut usize,
     end: usize,
-    waits: &dyn Fn(Range<usize>),
+    waits: Option<&dyn Fn(Range<usize>)>,
 ) -> Result {
     let space = mirror.enter().ok_or(EFAULT)?;
     let mut turn = Turn {

@@ -90,9 +90,13 @@ pub(crate) struct Job {
 }
 
 impl Job {
-    pub(crate) fn new(kind: JobKind, flags: kernel::alloc::Flags) -> Result<Arc<Self>> {
+    pub(crate) fn new(
+        kind: JobKind,
+        background: bool,
+        flags: kernel::alloc::Flags,
+    ) -> Result<Arc<Self>> {
         let this = pin_init!(Self {
-            background: AtomicFlag::new(matches!(kind, JobKind::Prefetch { .. })),
+            background: AtomicFlag::new(background),
             kind,
             abandoned: AtomicFlag::new(false),
             progress <- new_spinlock_bh!(Progress::default()),
@@ -118,7 +122,7 @@ impl Job {
                 end,
             } => {
                 let mut at = next.load(Relaxed);
-                let result = handler::prefetch(mirror, *advice, &mut at, *end, waits);
+                let result = handler::prefetch(mirror, *advice, &mut at, *end, Some(waits));
                 next.store(at, Relaxed);
                 (
                     result.and_then(|()| (at >= *end).then_some(()).ok_or(EAGAIN)),
@@ -155,7 +159,15 @@ impl Job {
         self.progress.with(|progress| progress.waker.take());
     }
 
-    pub(crate) fn finish(&self, outcome: Result<(), Rule>) {
+    /// Ends a job that there is no memory to queue again. An access then faults anew.
+    pub(super) fn give_up(&self) {
+        self.finish(match self.kind {
+            JobKind::Prefetch { .. } => Err(Rule::OutOfMemory),
+            _ => Ok(()),
+        });
+    }
+
+    fn finish(&self, outcome: Result<(), Rule>) {
         self.progress.with(|progress| {
             progress.outcome = Some(outcome);
             if let Some(waker) = &progress.waker {

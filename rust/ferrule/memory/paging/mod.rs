@@ -10,6 +10,7 @@ mod handler;
 mod job;
 mod odp;
 mod pager;
+mod prefetch;
 mod processes;
 mod streams;
 
@@ -17,10 +18,10 @@ pub(crate) use fault::Fault;
 pub(crate) use job::Wake;
 
 pub(super) use buffer::{map_buffer, Attached};
-pub(super) use handler::prefetch;
 pub(super) use job::JobKind;
 pub(super) use odp::Odp;
 pub(super) use pager::Pager;
+pub(super) use prefetch::Prefetch;
 pub(super) use processes::{PagerRef, Pagers};
 pub(super) use streams::PageFault;
 

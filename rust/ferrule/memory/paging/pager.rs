@@ -120,14 +120,14 @@ impl Pager {
 
     /// Queues a job that someone will wait for, unless there is no memory.
     pub(crate) fn fault(self: &Arc<Self>, bh: &Bh, kind: JobKind) -> Option<Arc<Job>> {
-        let job = Job::new(kind, GFP_ATOMIC | __GFP_NOWARN).ok()?;
+        let job = Job::new(kind, false, GFP_ATOMIC | __GFP_NOWARN).ok()?;
         self.submit(&mut self.queue.lock(bh), job.clone()).ok()?;
         Some(job)
     }
 
     /// Queues a job that nobody waits for. Sleeps.
     pub(crate) fn advise(self: &Arc<Self>, kind: JobKind) -> Result {
-        let job = Job::new(kind, GFP_KERNEL_ACCOUNT)?;
+        let job = Job::new(kind, true, GFP_KERNEL_ACCOUNT)?;
         self.queue
             .with(|queue| match queue.waiting.len() < MAX_ADVICE {
                 true => self.submit(queue, job),
@@ -156,7 +156,7 @@ impl Pager {
                 let (queued, replaced) =
                     (self.queue).with(|queue| (queue.push(job.clone()), self.spawn(queue, worker)));
                 if queued.is_err() {
-                    job.finish(Ok(()));
+                    job.give_up();
                 }
                 if replaced {
                     return;

@@ -1,0 +1,90 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Following advice, in the background or while its caller waits.
+
+use super::{
+    handler::prefetch,
+    job::{JobKind, Wake},
+    odp::Odp,
+    pager::Pager,
+    MAX_WAIT,
+};
+use crate::memory::refusal::Rule;
+use core::ops::Range;
+use kernel::{
+    page::{PAGE_MASK, PAGE_SIZE},
+    prelude::*,
+    sync::{atomic::Atomic, Arc},
+};
+use rdma::{
+    base::sync::{cond_resched, Bh},
+    mem::{is_killed, restart_syscall, Advice, Latch, Mirror},
+};
+
+impl Wake for Latch {
+    fn wake(&self) {
+        self.open();
+    }
+}
+
+/// One checked range of the advice.
+pub(crate) struct Prefetch {
+    pub(crate) mirror: Arc<Mirror<Odp>>,
+    pub(crate) pager: Arc<Pager>,
+    pub(crate) advice: Advice,
+    pub(crate) addresses: Range<usize>,
+}
+
+impl Prefetch {
+    fn job(&self, addresses: Range<usize>) -> JobKind {
+        JobKind::Prefetch {
+            mirror: self.mirror.clone(),
+            advice: self.advice,
+            next: Atomic::new(addresses.start),
+            end: addresses.end,
+        }
+    }
+
+    /// Leaves it to the pager.
+    pub(crate) fn queue(&self) -> Result {
+        self.pager.advise(self.job(self.addresses.clone()))
+    }
+
+    /// Does it now, in the caller's system call. Only a fatal signal ends it early.
+    pub(crate) fn run(&self) -> Result {
+        let Range { mut start, end } = self.addresses;
+        while start < end {
+            if is_killed() {
+                return Err(EINTR);
+            }
+            match prefetch(&self.mirror, self.advice, &mut start, end, None) {
+                Err(EAGAIN) => {
+                    let next = (start & PAGE_MASK) + PAGE_SIZE;
+                    self.wait_for(start..next)?;
+                    start = next;
+                }
+                result => result?,
+            }
+            cond_resched();
+        }
+        Ok(())
+    }
+
+    /// Has a worker bring in a slow page. The caller cannot: a pending signal would end each of its
+    /// waits for userfaultfd at once.
+    fn wait_for(&self, page: Range<usize>) -> Result {
+        let done = Arc::pin_init(Latch::new(), GFP_KERNEL)?;
+        let job = self.pager.fault(&Bh::disable(), self.job(page));
+        let job = job.ok_or(ENOMEM)?;
+        job.watch(done.clone());
+        done.wait(MAX_WAIT);
+        job.abandon();
+        match job.outcome() {
+            Some(Ok(())) => Ok(()),
+            Some(Err(Rule::OutOfMemory)) => Err(ENOMEM),
+            Some(Err(_)) => Err(EFAULT),
+            // The page may never come, and deleting the link waits for every running verb.
+            None => Err(restart_syscall()),
+        }
+    }
+}
