@@ -134,9 +134,18 @@ u32 rdma_helper_sg_dma_len(struct scatterlist *sg)
 	return sg_dma_len(sg);
 }
 
-struct shrinker *rdma_helper_shrinker_alloc(const char *name)
+/* Reclaim */
+
+const unsigned int RDMA_CONST_SHRINKER_PER_LRU = SHRINKER_MEMCG_AWARE | SHRINKER_NUMA_AWARE;
+
+void *rdma_helper_kmem_cache_create_accounted(const char *name, unsigned int size)
 {
-	return shrinker_alloc(0, "%s", name);
+	return kmem_cache_create(name, size, NULL, SLAB_ACCOUNT);
+}
+
+void *rdma_helper_kmem_cache_alloc_lru(void *cache, void *lru)
+{
+	return kmem_cache_alloc_lru(cache, lru, GFP_KERNEL | __GFP_NOWARN);
 }
 
 /* Mirrored address spaces */
@@ -225,6 +234,11 @@ void *rdma_helper_get_mem_cgroup_from_mm(struct mm_struct *mm)
 void rdma_helper_mem_cgroup_put(void *memcg)
 {
 	mem_cgroup_put(memcg);
+}
+
+u64 rdma_helper_mem_cgroup_id(void *memcg)
+{
+	return mem_cgroup_id(memcg);
 }
 
 void *rdma_helper_set_active_memcg(void *memcg)

@@ -47,7 +47,7 @@ fn show(region: &Region, section: &Section<'_>, f: &mut fmt::Formatter<'_>) -> f
         Kind::Window => "window",
     };
     let pool_ats = match &region.reservation.pool {
-        Some((pool, _)) if pool.ats => '1',
+        Some(pool) if pool.key.ats => '1',
         Some(_) => '0',
         None => '-',
     };

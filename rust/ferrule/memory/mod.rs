@@ -42,7 +42,7 @@ use kernel::{
 use keys::{pool_for, Cache, KeyTable, Translations};
 use rdma::{
     base::unsupported,
-    mem::{PoolKey, Shrinker},
+    mem::{Lru, PoolKey, Shrinker},
 };
 use region::Region;
 
@@ -67,7 +67,7 @@ impl Memory {
         settings: Arc<Settings>,
     ) -> Result<Arc<Self>> {
         let table = KeyTable::new()?;
-        let cache = Cache::new(settings.key_cache_max(), counters.clone())?;
+        let cache = Cache::new(move || settings.key_cache_max(), counters.clone())?;
         let translations = Translations::new(shared.ats.capable, counters.clone())?;
         let shrinker = Shrinker::register(c"ferrule-keys", cache.clone())?;
         let memory = pin_init!(Self {
@@ -88,6 +88,12 @@ impl Memory {
         drop(shrinker);
     }
 
+    /// The lists on which idle tables wait for reclaim.
+    fn lru(&self) -> Result<Arc<Lru>> {
+        let shrinker = self.shrinker.lock();
+        Ok((*shrinker).as_ref().ok_or(ENODEV)?.lru().clone())
+    }
+
     /// The longest SGE, which is the DMA device's longest segment.
     #[inline]
     pub(crate) fn max_sge_len(&self) -> u32 {
@@ -96,7 +102,7 @@ impl Memory {
 
     /// Makes idle keys for one of the RDMA core's pools, which knows them as `handles`.
     pub(crate) fn create_idle_keys(&self, pool: PoolKey, handles: &mut [u32]) -> Result {
-        self.cache.create(&self.table, pool, handles)
+        self.cache.create(&self.table, &self.lru()?, pool, handles)
     }
 
     /// Frees idle keys that the core has aged out.

@@ -56,9 +56,9 @@ impl Memory {
     ) -> Result<Grant> {
         let region = KBox::new_uninit(GFP_KERNEL_ACCOUNT)?;
         let ats = self.shared.ats.wants_ats(kind, new.access);
-        let (reservation, table) = self
-            .cache
-            .take(device, &self.table, blocks, new.access, ats)?;
+        let (reservation, table) =
+            self.cache
+                .take(device, &self.table, &self.lru()?, blocks, new.access, ats)?;
         let UserRange { iova, length, .. } = new.range;
         let grant = Grant::new(reservation.key, new.pd.id, new.access, iova, length);
         match back(&grant, ats, table) {

@@ -39,7 +39,7 @@ impl Memory {
                 };
                 let same_memory = range.is_none() && serves(&region.backing, new.access)?;
                 region.windows.close()?;
-                let pool = region.reservation.pool.as_ref().map(|(pool, _)| *pool);
+                let pool = region.reservation.pool.as_ref().map(|pool| pool.key);
                 Ok::<_, Error>((new, pool, same_memory))
             })
             .ok_or(EINVAL)??;
@@ -68,8 +68,14 @@ impl Memory {
         let mut partner = pool
             .filter(|pool| Some(*pool) != pool_for(pool.blocks, new.access, pool.ats))
             .map(|pool| {
-                self.cache
-                    .take(device, &self.table, pool.blocks, new.access, pool.ats)
+                self.cache.take(
+                    device,
+                    &self.table,
+                    &self.lru()?,
+                    pool.blocks,
+                    new.access,
+                    pool.ats,
+                )
             })
             .transpose()?;
         let grant = Grant::new(key, new.pd.id, new.access, new.range.iova, new.range.length);

@@ -1,10 +1,24 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Memory cgroups, for work that a kernel thread does on behalf of a process.
+//! Memory cgroups: who pays for an allocation, and holding a worker to their limits.
 //!
 //! C header: [`include/linux/memcontrol.h`](srctree/include/linux/memcontrol.h)
 
 use kernel::{mm::MmWithUser, prelude::*, types::ScopeGuard};
+
+/// Identifies a memory cgroup. No later one has the same.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CgroupId(u64);
+
+impl CgroupId {
+    /// The cgroup that pays for what the calling task allocates.
+    pub fn current() -> Self {
+        // SAFETY: Without an address space, the call looks at the calling task.
+        let cgroup = MemCgroup(unsafe { bindings::get_mem_cgroup_from_mm(core::ptr::null_mut()) });
+        // SAFETY: It is null or live.
+        Self(unsafe { bindings::mem_cgroup_id(cgroup.0) })
+    }
+}
 
 /// A reference to a memory cgroup.
 ///

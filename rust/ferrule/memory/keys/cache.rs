@@ -2,11 +2,15 @@
 
 //! The key cache: what the handles in the core's FRMR pools stand for.
 //!
-//! A handle is a slot of the key table with an empty translation table of its pool's size. The core
-//! sorts, ages and pins handles; the cap, the shrinker and the counters are here.
+//! An idle key is a slot of the key table with an empty translation table of its pool's size, and
+//! its handle is the slot's index. The core sorts, ages and pins handles; the cap, the shrinker and
+//! the counters are here.
+//!
+//! A table is charged to the memory cgroup that allocated it, and that cannot be changed. So only
+//! that cgroup uses it again, and can reclaim it while it is idle.
 
 use super::{
-    slots::{bytes_of, Slot, Slots},
+    slots::{bytes_of, Charge, Idle, Slot, Slots},
     table::{KeyTable, SLOTS},
 };
 use crate::{
@@ -22,7 +26,7 @@ use kernel::{
     },
 };
 use rdma::{
-    mem::{KeyPools, Lease, PoolKey, Shrink, Table},
+    mem::{CgroupId, KeyPools, Lease, Lru, PoolKey, Shrink, Table},
     verbs::{Access, AccessFlag, Device},
 };
 
@@ -52,65 +56,102 @@ fn new_table(blocks: usize) -> Result<Table> {
     )?)
 }
 
+/// A table that the calling task's cgroup pays for, and that `user` may use.
+fn charged_table(
+    lru: &Arc<Lru>,
+    blocks: usize,
+    user: Option<CgroupId>,
+) -> Result<(Table, Option<Charge>)> {
+    let entry = (blocks != 0).then(|| lru.entry()).transpose()?;
+    Ok((
+        new_table(blocks)?,
+        entry.map(|entry| Charge { user, entry }),
+    ))
+}
+
+/// A key's place in one of the core's pools.
+pub(crate) struct Membership {
+    pub(crate) key: PoolKey,
+    lease: Lease,
+}
+
 /// A slot in use.
-#[derive(Default)]
 pub(crate) struct Reservation {
     pub(crate) key: Key,
-    /// The pool that the slot was made for, and the right to go back to it.
-    pub(crate) pool: Option<(PoolKey, Lease)>,
+    /// The pool that the slot goes back to.
+    pub(crate) pool: Option<Membership>,
 }
 
 #[pin_data]
 pub(crate) struct Cache {
-    /// Never held across a call into the pools, which call back.
+    /// Shared by every process, so nothing that a cgroup is charged for is allocated under it: the
+    /// cgroup may be throttled. Nor is it held across a call into the pools, which call back.
     #[pin]
     slots: Mutex<Slots>,
     created: Atomic<u64>,
-    max_idle: usize,
+    /// Reads the cap, which may change at any time.
+    max_idle: KBox<dyn Fn() -> u32 + Send + Sync>,
     counters: Arc<Counters>,
 }
 
 impl Cache {
-    pub(crate) fn new(max_idle: u32, counters: Arc<Counters>) -> Result<Arc<Self>> {
+    pub(crate) fn new(
+        max_idle: impl Fn() -> u32 + Send + Sync + 'static,
+        counters: Arc<Counters>,
+    ) -> Result<Arc<Self>> {
         let mut slots = Slots::default();
         // No key has index 0, so that a key left zero is refused.
         slots.all.push(Slot::default(), GFP_KERNEL)?;
+        let max_idle: KBox<dyn Fn() -> u32 + Send + Sync> = KBox::new(max_idle, GFP_KERNEL)?;
         let this = pin_init!(Self {
             slots <- new_mutex!(slots),
             created: Atomic::new(0),
-            // Idle handles must leave room for all the live ones.
-            max_idle: max_idle.min(SLOTS / 2) as usize,
+            max_idle,
             counters,
         });
         Arc::pin_init(this, GFP_KERNEL)
     }
 
     fn has_room(&self, slots: &Slots, count: usize, bytes: usize) -> bool {
-        slots.idle + count <= self.max_idle && slots.idle_bytes + count * bytes <= MAX_IDLE_BYTES
+        // Idle keys must leave room for all the live ones.
+        let max_idle = (self.max_idle)().min(SLOTS / 2) as usize;
+        slots.idle + count <= max_idle && slots.idle_bytes + count * bytes <= MAX_IDLE_BYTES
     }
 
-    /// Makes idle handles for the pool `pool`.
+    /// Makes idle keys for `pool`: all that `handles` has room for, or none.
     pub(crate) fn create(
         &self,
         keys: &KeyTable<impl Sized>,
+        lru: &Arc<Lru>,
         pool: PoolKey,
         handles: &mut [u32],
     ) -> Result {
-        let mut slots = self.slots.lock();
-        // One handle is what a miss asks for, and it does not stay idle. More are being pinned.
-        let bytes = pool.blocks * size_of::<usize>();
-        if handles.len() > 1 && !self.has_room(&slots, handles.len(), bytes) {
-            return Err(ENOSPC);
-        }
+        // One key is what a miss asks for, and it does not stay idle. More are being pinned.
+        let (count, pinned) = (handles.len(), handles.len() > 1);
+        let user = (!pinned).then(CgroupId::current);
         let mut made = 0;
         let result = handles.iter_mut().try_for_each(|handle| {
-            let table = new_table(pool.blocks)?;
+            let (table, charge) = charged_table(lru, pool.blocks, user)?;
+            let mut slots = self.slots.lock();
+            if pinned && !self.has_room(&slots, count - made, bytes_of(&table)) {
+                return Err(ENOSPC);
+            }
             *handle = slots.allocate(keys)?;
-            slots.make_idle(*handle, pool, table, self.created.fetch_add(1, Relaxed) + 1);
+            let serial = self.created.fetch_add(1, Relaxed) + 1;
+            slots.make_idle(
+                *handle,
+                Idle {
+                    pool,
+                    table,
+                    serial,
+                },
+                charge,
+            );
             made += 1;
             Ok(())
         });
         if result.is_err() {
+            let mut slots = self.slots.lock();
             for handle in handles.iter().take(made) {
                 slots.end_idle(*handle);
                 slots.release(*handle);
@@ -119,7 +160,7 @@ impl Cache {
         result
     }
 
-    /// Frees idle handles that the core has aged out.
+    /// Frees idle keys that the core has aged out.
     pub(crate) fn destroy(&self, handles: &[u32]) {
         let mut slots = self.slots.lock();
         for handle in handles {
@@ -135,6 +176,7 @@ impl Cache {
         &self,
         device: &Device<impl KeyPools>,
         keys: &KeyTable<impl Sized>,
+        lru: &Arc<Lru>,
         blocks: usize,
         access: Access,
         ats: bool,
@@ -148,33 +190,42 @@ impl Cache {
             return Ok((Reservation { key, pool: None }, table));
         };
         // The core does not say whether it had to create the handle, but its serial number does.
-        let created = self.created.load(Relaxed);
+        let (created, user) = (self.created.load(Relaxed), CgroupId::current());
         let (lease, index) = Lease::pop(device, pool)?;
         let mut slots = self.slots.lock();
-        let mut table = slots.end_idle(index);
+        let Idle {
+            pool,
+            table,
+            serial,
+        } = slots.end_idle(index);
         let key = slots.next_key(index)?;
-        let (pool, serial) = slots.get(index).map(|slot| (slot.pool, slot.serial))?;
+        let charge = slots.get(index)?.charge.as_ref();
+        let usable = pool.blocks == 0
+            || charge.is_some_and(|charge| charge.user.is_none_or(|only| only == user));
         drop(slots);
 
-        let handle = Reservation {
+        let reservation = Reservation {
             key,
-            pool: Some((pool, lease)),
+            pool: Some(Membership { key: pool, lease }),
         };
-        let shrunk = table.capacity() < pool.blocks;
-        self.counters.inc(match shrunk || serial > created {
-            true => Counter::KeyCacheMisses,
-            false => Counter::KeyCacheHits,
+        self.counters.inc(match usable && serial <= created {
+            true => Counter::KeyCacheHits,
+            false => Counter::KeyCacheMisses,
         });
-        if shrunk {
-            match new_table(pool.blocks) {
-                Ok(new) => table = new,
-                Err(error) => {
-                    self.give_back(device, keys, handle, table);
-                    return Err(error);
-                }
+        if usable {
+            return Ok((reservation, table));
+        }
+        drop(table);
+        match charged_table(lru, pool.blocks, Some(user)) {
+            Ok((table, charge)) => {
+                self.slots.lock().get(index)?.charge = charge;
+                Ok((reservation, table))
+            }
+            Err(error) => {
+                self.give_back(device, keys, reservation, Table::new());
+                Err(error)
             }
         }
-        Ok((handle, table))
     }
 
     /// Takes back a key that no longer works, with its table if that is left.
@@ -182,13 +233,13 @@ impl Cache {
         &self,
         device: &Device<impl KeyPools>,
         keys: &KeyTable<impl Sized>,
-        handle: Reservation,
+        reservation: Reservation,
         mut table: Table,
     ) {
         table.clear();
-        let mut index = handle.key.index();
+        let mut index = reservation.key.index();
         let mut slots = self.slots.lock();
-        let Some((pool, lease)) = handle.pool else {
+        let Some(Membership { key: pool, lease }) = reservation.pool else {
             return slots.release(index);
         };
         if !self.has_room(&slots, 1, bytes_of(&table)) {
@@ -197,13 +248,22 @@ impl Cache {
             self.counters.inc(Counter::KeyCacheEvictions);
             return lease.discard(device);
         }
+        let charge = slots.get(index).ok().and_then(|slot| slot.charge.take());
         // Pools hand out the latest handle first, so a slot's 256 keys would soon come round again.
-        if handle.key.variant() == u8::MAX {
+        if reservation.key.variant() == u8::MAX {
             if let Ok(fresh) = slots.allocate(keys) {
                 slots.release(core::mem::replace(&mut index, fresh));
             }
         }
-        slots.make_idle(index, pool, table, 0);
+        slots.make_idle(
+            index,
+            Idle {
+                pool,
+                table,
+                serial: 0,
+            },
+            charge,
+        );
         drop(slots);
         lease.push(device, index);
     }
@@ -239,17 +299,9 @@ impl Cache {
 
 /// Only the core can take a handle out of its pool, so the shrinker leaves it there with no table.
 impl Shrink for Cache {
-    fn count(&self) -> usize {
-        self.slots.try_lock().map_or(0, |slots| slots.stocked.len())
-    }
-
-    fn shrink(&self, count: usize) -> Option<usize> {
+    fn shrink(&self, victims: impl Iterator<Item = u32>) -> Option<usize> {
         let mut slots = self.slots.try_lock()?;
-        let count = count.min(slots.stocked.len());
-        for _ in 0..count {
-            let oldest = slots.stocked.first();
-            slots.strip(oldest);
-        }
+        let count = victims.map(|index| slots.strip(index)).count();
         self.counters.add(Counter::KeyCacheEvictions, count as u64);
         Some(count)
     }
@@ -258,6 +310,7 @@ impl Shrink for Cache {
 #[kunit_tests(ferrule_memory_cache)]
 mod tests {
     use super::*;
+    use rdma::mem::Shrinker;
 
     #[test]
     fn pools_are_powers_of_two_up_to_a_limit() {
@@ -282,13 +335,20 @@ mod tests {
     #[test]
     fn pinning_stops_at_the_cap_and_the_shrinker_frees_tables() -> Result {
         let keys = KeyTable::<()>::new()?;
-        let cache = Cache::new(4, Arc::new(Counters::new()?, GFP_KERNEL)?)?;
+        let cache = Cache::new(|| 4, Arc::new(Counters::new()?, GFP_KERNEL)?)?;
+        let shrinker = Shrinker::register(c"ferrule-test", cache.clone())?;
+        let lru = shrinker.lru();
+        let tables = || cache.slots.lock().idle_bytes / (16 * size_of::<usize>());
         let pool = pool_for(16, Access::empty(), false).ok_or(EINVAL)?;
-        assert_eq!(cache.create(&keys, pool, &mut [0; 5]), Err(ENOSPC));
+        assert_eq!(cache.create(&keys, lru, pool, &mut [0; 5]), Err(ENOSPC));
         let mut handles = [0; 4];
-        cache.create(&keys, pool, &mut handles)?;
+        cache.create(&keys, lru, pool, &mut handles)?;
         assert_eq!(
-            (cache.count(), cache.shrink(3), cache.count()),
+            (
+                tables(),
+                cache.shrink(handles.into_iter().take(3)),
+                tables()
+            ),
             (4, Some(3), 1)
         );
         cache.destroy(&handles);

@@ -36,11 +36,6 @@ impl Fifo {
         self.len
     }
 
-    /// The member that has waited longest, or 0.
-    pub(crate) fn first(&self) -> u32 {
-        self.first
-    }
-
     /// Appends `index`, which is in no queue.
     pub(crate) fn push<T: AsMut<Links>>(&mut self, array: &mut [T], index: u32) {
         let Some(new) = links(array, index) else {

@@ -9,7 +9,7 @@ use super::{
 use crate::ids::Key;
 use core::mem::take;
 use kernel::prelude::*;
-use rdma::mem::{PoolKey, Table};
+use rdma::mem::{CgroupId, LruEntry, PoolKey, Table};
 
 /// A freed slot waits behind this many others, so that an old key stays refused for long.
 const QUARANTINE: usize = 1024;
@@ -18,16 +18,31 @@ pub(super) fn bytes_of(table: &Table) -> usize {
     table.capacity() * size_of::<usize>()
 }
 
+/// Who pays for a table. It stays with the slot, also while a region has the table.
+pub(super) struct Charge {
+    /// The only cgroup that may use the table, or `None` if an administrator pinned it for all.
+    pub(super) user: Option<CgroupId>,
+    /// Lets the paying cgroup reclaim the table while it is idle.
+    pub(super) entry: LruEntry,
+}
+
+/// A key that waits in one of the core's pools.
+#[derive(Default)]
+pub(super) struct Idle {
+    pub(super) pool: PoolKey,
+    /// Empty, and without capacity if the pool's keys need none or it was reclaimed.
+    pub(super) table: Table,
+    /// Its place among all the keys created, from 1, or 0 once it has been used.
+    pub(super) serial: u64,
+}
+
 #[derive(Default)]
 pub(super) struct Slot {
-    pub(super) links: Links,
+    links: Links,
     /// The variant of the slot's latest key.
     pub(super) variant: u8,
-    /// The rest describes the slot while it is idle.
-    pub(super) pool: PoolKey,
-    pub(super) table: Table,
-    /// Its place among all the handles created, from 1, or 0 once it has been used.
-    pub(super) serial: u64,
+    pub(super) charge: Option<Charge>,
+    idle: Idle,
 }
 
 impl AsMut<Links> for Slot {
@@ -40,8 +55,6 @@ impl AsMut<Links> for Slot {
 pub(super) struct Slots {
     pub(super) all: KVVec<Slot>,
     pub(super) free: Fifo,
-    /// The idle handles that have a table, oldest first.
-    pub(super) stocked: Fifo,
     pub(super) windows: Fifo,
     pub(super) idle: usize,
     pub(super) idle_bytes: usize,
@@ -63,6 +76,9 @@ impl Slots {
     }
 
     pub(super) fn release(&mut self, index: u32) {
+        if let Ok(slot) = self.get(index) {
+            slot.charge = None;
+        }
         self.free.push(&mut self.all, index);
     }
 
@@ -72,32 +88,36 @@ impl Slots {
         Ok(Key::from_parts(index, slot.variant))
     }
 
-    pub(super) fn make_idle(&mut self, index: u32, pool: PoolKey, table: Table, serial: u64) {
+    /// Makes the key in a slot idle. `charge` is that of its table.
+    pub(super) fn make_idle(&mut self, index: u32, idle: Idle, charge: Option<Charge>) {
         let Ok(slot) = self.get(index) else { return };
-        let bytes = bytes_of(&table);
-        (slot.pool, slot.table, slot.serial) = (pool, table, serial);
+        let bytes = bytes_of(&idle.table);
+        (slot.idle, slot.charge) = (idle, charge.filter(|_| bytes != 0));
+        if let Some(charge) = &mut slot.charge {
+            charge.entry.set_idle(index);
+        }
         self.idle += 1;
         self.idle_bytes += bytes;
-        if bytes != 0 {
-            self.stocked.push(&mut self.all, index);
-        }
     }
 
-    /// Takes the table of an idle handle, if it has one.
-    pub(super) fn strip(&mut self, index: u32) -> Table {
-        let table = self
-            .get(index)
-            .map(|slot| take(&mut slot.table))
-            .unwrap_or_default();
-        if table.capacity() != 0 {
-            self.stocked.remove(&mut self.all, index);
-            self.idle_bytes -= bytes_of(&table);
-        }
-        table
+    /// Frees the table of an idle key.
+    pub(super) fn strip(&mut self, index: u32) {
+        let Ok(slot) = self.get(index) else { return };
+        slot.charge = None;
+        let table = take(&mut slot.idle.table);
+        self.idle_bytes -= bytes_of(&table);
     }
 
-    pub(super) fn end_idle(&mut self, index: u32) -> Table {
+    pub(super) fn end_idle(&mut self, index: u32) -> Idle {
+        let Ok(slot) = self.get(index) else {
+            return Idle::default();
+        };
+        if let Some(charge) = &mut slot.charge {
+            charge.entry.set_busy();
+        }
+        let idle = take(&mut slot.idle);
         self.idle -= 1;
-        self.strip(index)
+        self.idle_bytes -= bytes_of(&idle.table);
+        idle
     }
 }

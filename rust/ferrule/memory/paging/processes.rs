@@ -37,21 +37,32 @@ impl Pagers {
 
     pub(crate) fn of_current_process(self: &Arc<Self>) -> Result<PagerRef> {
         let pid = current!().group_leader().pid();
-        let mut processes = self.processes.lock();
-        let pager = match processes.iter_mut().find(|process| process.pid == pid) {
-            Some(process) => {
-                process.regions += 1;
-                process.pager.clone()
-            }
+        let share = |processes: &mut KVec<Process>| {
+            let process = processes.iter_mut().find(|process| process.pid == pid)?;
+            process.regions += 1;
+            Some(process.pager.clone())
+        };
+        let known = share(&mut self.processes.lock());
+        let pager = match known {
+            Some(pager) => pager,
             None => {
-                let pager = Pager::new(self.workers.clone())?;
-                let process = Process {
-                    pid,
-                    regions: 1,
-                    pager: pager.clone(),
-                };
-                processes.push(process, GFP_KERNEL)?;
-                pager
+                // Not under the lock, which every process needs: this one's cgroup may be throttled.
+                let new = Pager::new(self.workers.clone())?;
+                let mut processes = self.processes.lock();
+                match share(&mut processes) {
+                    Some(pager) => pager,
+                    None => {
+                        processes.push(
+                            Process {
+                                pid,
+                                regions: 1,
+                                pager: new.clone(),
+                            },
+                            GFP_KERNEL,
+                        )?;
+                        new
+                    }
+                }
             }
         };
         Ok(PagerRef {
