@@ -15,9 +15,9 @@ static struct key_info parse_key(const char *line)
 	struct key_info info;
 	char pool;
 
-	if (sscanf(line, "key=%x kind=%15s pd=%*u iova=%lx length=%lu access=%x ats=%d pool_ats=%c",
-		   &info.key, info.kind, &info.iova, &info.length, &info.access, &info.ats,
-		   &pool) != 7 ||
+	if (sscanf(line, "key=%x kind=%15s pd=%u iova=%lx length=%lu access=%x ats=%d pool_ats=%c",
+		   &info.key, info.kind, &info.pd, &info.iova, &info.length, &info.access,
+		   &info.ats, &pool) != 8 ||
 	    sscanf(strstr(line, "resident=") ?: "", "resident=%lu page_size=%lu segments=%lu",
 		   &info.resident, &info.page_size, &info.segments) != 3)
 		FAIL("malformed line in the key listing: %s", line);

@@ -12,7 +12,7 @@ struct key_info {
 	uint32_t key;
 	char kind[16];
 	uint64_t iova, length;
-	unsigned int access;
+	unsigned int pd, access;
 	int ats, pool_ats;
 	uint64_t resident, page_size, segments;
 };
