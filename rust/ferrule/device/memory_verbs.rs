@@ -16,9 +16,10 @@ use kernel::{
     },
 };
 use rdma::{
+    ib::Sge,
     mem::{
-        Advice, Change, DmaKey, Identity, KeyPools, MemoryVerbs, OdpCounters, PoolKey, Scatter,
-        Sge, UserRange, WindowType,
+        Advice, Change, DmaKey, KeyPools, MemoryVerbs, MrInfo, OdpCounters, PoolKey, PoolOps,
+        Scatter, UserRange, WindowType,
     },
     verbs::{Access, Device, Pd},
 };
@@ -34,13 +35,9 @@ pub(crate) struct Mr {
 }
 
 impl Mr {
-    fn new(
-        grant: Grant,
-        fast: Option<Arc<FastRegion>>,
-        _permit: Option<Permit>,
-    ) -> (Self, Identity) {
+    fn new(grant: Grant, fast: Option<Arc<FastRegion>>, _permit: Option<Permit>) -> (Self, MrInfo) {
         let key = Atomic::new(grant.key.0);
-        (Self { key, fast, _permit }, identity(grant))
+        (Self { key, fast, _permit }, info(grant))
     }
 
     fn key(&self) -> Key {
@@ -54,8 +51,8 @@ pub(crate) struct Mw {
     _permit: Permit,
 }
 
-fn identity(grant: Grant) -> Identity {
-    Identity {
+fn info(grant: Grant) -> MrInfo {
+    MrInfo {
         key: grant.key.0,
         iova: grant.iova,
         length: grant.length,
@@ -86,7 +83,9 @@ impl MemoryVerbs for Adapter {
     type Region = Mr;
     type Window = Mw;
 
-    fn register_dma(pd: &Pd<Self>, access: Access, key: DmaKey) -> Result<(Mr, Identity)> {
+    const KEY_POOLS: Option<PoolOps<Self>> = Some(PoolOps::TABLE);
+
+    fn register_dma(pd: &Pd<Self>, access: Access, key: DmaKey) -> Result<(Mr, MrInfo)> {
         let everything = UserRange {
             length: u64::MAX,
             ..Default::default()
@@ -98,7 +97,7 @@ impl MemoryVerbs for Adapter {
         Ok(Mr::new(grant, None, None))
     }
 
-    fn register_user(pd: &Pd<Self>, range: UserRange, access: Access) -> Result<(Mr, Identity)> {
+    fn register_user(pd: &Pd<Self>, range: UserRange, access: Access) -> Result<(Mr, MrInfo)> {
         fail_if_injected()?;
         let (device, new) = (pd.device(), new_region(pd, range, access));
         let permit = device.quotas.mrs.take(true)?;
@@ -111,7 +110,7 @@ impl MemoryVerbs for Adapter {
         fd: i32,
         range: UserRange,
         access: Access,
-    ) -> Result<(Mr, Identity)> {
+    ) -> Result<(Mr, MrInfo)> {
         fail_if_injected()?;
         let (device, new) = (pd.device(), new_region(pd, range, access));
         let permit = device.quotas.mrs.take(true)?;
@@ -119,21 +118,17 @@ impl MemoryVerbs for Adapter {
         Ok(Mr::new(grant, None, Some(permit)))
     }
 
-    fn reregister(
-        device: &Device<Self>,
-        region: &Mr,
-        change: Change<'_, Self>,
-    ) -> Result<Identity> {
+    fn reregister(device: &Device<Self>, region: &Mr, change: Change<'_, Self>) -> Result<MrInfo> {
         fail_if_injected()?;
         let (key, pd) = (region.key(), change.pd.map(ids_of));
         let grant = device
             .memory
             .reregister(device, key, change.range, pd, change.access)?;
         region.key.store(grant.key.0, Relaxed);
-        Ok(identity(grant))
+        Ok(info(grant))
     }
 
-    fn allocate_region(pd: &Pd<Self>, entries: u32, gaps: bool) -> Result<(Mr, Identity)> {
+    fn allocate_region(pd: &Pd<Self>, entries: u32, gaps: bool) -> Result<(Mr, MrInfo)> {
         fail_if_injected()?;
         let (device, new) = (
             pd.device(),

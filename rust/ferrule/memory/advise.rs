@@ -5,16 +5,13 @@
 use super::{paging::Prefetch, refusal::Rule, region::Backing, Memory};
 use crate::ids::{Key, PdId};
 use kernel::prelude::*;
-use rdma::{
-    mem::{Advice, Sge},
-    verbs::AccessFlag,
-};
+use rdma::{ib::Sge, mem::Advice, verbs::AccessFlag};
 
 impl Memory {
     fn target(&self, pd: PdId, advice: Advice, sge: &Sge) -> Result<Prefetch> {
         let key = Key(sge.key);
         let target = self.inspect(key, |region| {
-            let located = region.grant.locate(key, pd, sge.iova, sge.length.into());
+            let located = region.grant.locate(key, pd, sge.addr, sge.len.into());
             let offset = located.map_err(|rule| match rule {
                 Rule::StaleKey => ENOENT,
                 Rule::OtherDomain => EPERM,
@@ -28,7 +25,7 @@ impl Memory {
                 return Err(EPERM);
             }
             let (mirror, start) = (odp.mirror(), odp.start + offset as usize);
-            let addresses = start..start + sge.length as usize;
+            let addresses = start..start + sge.len as usize;
             if addresses.end > mirror.range().end {
                 return Err(EFAULT);
             }

@@ -2,6 +2,9 @@
 
 //! A dma-buf, imported so that its exporter may move or revoke it, and reached by the CPU.
 //!
+//! The core's `ib_umem_dmabuf` yields only DMA addresses, which an importer may not turn back into
+//! pages, and waits for fences without a limit.
+//!
 //! Lock order: the import's mutex, then the buffer's reservation lock. The exporter's callback
 //! holds only the second.
 //!
@@ -294,6 +297,27 @@ impl<T> Deref for Dmabuf<T> {
 }
 
 /// Keeps a [`Dmabuf`] attached. Dropping it unmaps and detaches, and so sleeps.
+///
+/// # Examples
+///
+/// ```
+/// use kernel::{device::Device, time::Delta};
+/// use rdma::mem::{Import, Importer};
+///
+/// struct Logger;
+///
+/// impl Importer for Logger {
+///     fn moved(&self) {
+///         pr_info!("the buffer must be mapped again\n");
+///     }
+/// }
+///
+/// fn import(device: &Device, fd: i32, size: usize) -> Result<Import<Logger>> {
+///     let import = Import::new(device, fd, size, Logger)?;
+///     import.buffer().map(Delta::from_millis(500))?;
+///     Ok(import)
+/// }
+/// ```
 pub struct Import<T: Importer>(Arc<Dmabuf<T>>);
 
 impl<T: Importer> Import<T> {

@@ -79,10 +79,14 @@ unsafe impl Sync for Lease {}
 impl Lease {
     /// Takes a handle from the pool `key`, which creates one if it is empty. Sleeps.
     pub fn pop<T: KeyPools>(device: &Device<T>, key: PoolKey) -> Result<(Self, u32)> {
+        // SAFETY: The device is live.
+        if unsafe { (*device.as_raw()).frmr_pools }.is_null() {
+            return Err(EINVAL);
+        }
         // The core uses the region only to carry arguments and results, and keeps no pointer to it.
         let mut mr = bindings::ib_mr::default();
         mr.frmr.key = key.to_raw();
-        // SAFETY: The device is live, and the call checks that it has pools.
+        // SAFETY: The device is live, and has pools.
         to_result(unsafe { bindings::ib_frmr_pool_pop(device.as_raw(), &mut mr) })?;
         // INVARIANT: The call found the pool in this device.
         let lease = Self {
@@ -121,14 +125,21 @@ impl Lease {
     }
 }
 
-/// The pools' view of a `T`. The core calls these with a `Device<T>` whose pools exist.
-pub(super) struct PoolOps<T>(PhantomData<T>);
+/// The table through which the pools call a `T`. They pass a `Device<T>` whose pools exist.
+pub struct PoolOps<T> {
+    pub(super) table: &'static bindings::ib_frmr_pool_ops,
+    driver: PhantomData<fn(T) -> T>,
+}
 
 impl<T: KeyPools> PoolOps<T> {
-    pub(super) const TABLE: &'static bindings::ib_frmr_pool_ops = &bindings::ib_frmr_pool_ops {
-        create_frmrs: Some(Self::create),
-        destroy_frmrs: Some(Self::destroy),
-        build_key: Some(Self::build_key),
+    /// The value for [`MemoryVerbs::KEY_POOLS`](super::MemoryVerbs::KEY_POOLS).
+    pub const TABLE: Self = Self {
+        table: &bindings::ib_frmr_pool_ops {
+            create_frmrs: Some(Self::create),
+            destroy_frmrs: Some(Self::destroy),
+            build_key: Some(Self::build_key),
+        },
+        driver: PhantomData,
     };
 
     /// # Safety

@@ -4,6 +4,10 @@
 //!
 //! This file is the side that takes pages out; [`Space`] puts them in.
 //!
+//! The core's `ib_umem_odp` would allocate a table for the whole range at registration, map each
+//! page for DMA, and fault with the mmap lock held. A mirror's table is sparse and holds CPU
+//! addresses, and its faults can wait for userfaultfd.
+//!
 //! C header: [`include/linux/mmu_notifier.h`](srctree/include/linux/mmu_notifier.h)
 
 use super::{page_table::PageTable, Section, Space, View};
@@ -72,6 +76,22 @@ impl State {
 /// The pages of a range of user addresses that a device may use now. It dereferences to its `T`.
 ///
 /// The last reference may be dropped in any context in which the `T` may.
+///
+/// # Examples
+///
+/// ```
+/// use kernel::page::PAGE_SIZE;
+/// use rdma::mem::{Mirror, Observer};
+///
+/// /// Makes one page resident for reading. `EAGAIN` means that an invalidation overtook it.
+/// fn fault<T: Observer>(mirror: &Mirror<T>, page: usize) -> Result<usize> {
+///     let space = mirror.enter().ok_or(EFAULT)?;
+///     let range = page..page + PAGE_SIZE;
+///     space.populate(page, &range, false);
+///     let snapshot = space.snapshot(page, &range, false)?;
+///     snapshot.publish()
+/// }
+/// ```
 ///
 /// # Invariants
 ///

@@ -33,7 +33,7 @@ pub use address::{DmaKey, DmaRange};
 pub use ats::pci_ats_enabled;
 pub use dmabuf::{Dmabuf, Import, Importer, Mapping};
 pub use extent::Extent;
-pub use frmr::{KeyPools, Lease, PoolKey};
+pub use frmr::{KeyPools, Lease, PoolKey, PoolOps};
 pub use lru::{Lru, LruEntry};
 pub use memcg::CgroupId;
 pub use mirror::{Mirror, Observer, Subscription};
@@ -45,7 +45,7 @@ pub use scatter::{Placement, Scatter};
 pub use section::{wait_for_readers, Published, Section};
 pub use shrinker::{Shrink, Shrinker};
 pub use space::{Snapshot, Space};
-pub use verbs::{Advice, Change, Identity, MemoryVerbs, OdpCounters, Sge, UserRange, WindowType};
+pub use verbs::{Advice, Change, MemoryVerbs, MrInfo, OdpCounters, UserRange, WindowType};
 pub use view::{Held, User, Users, View};
 pub use wait::{is_killed, restart_syscall, Latch};
 

@@ -2,12 +2,10 @@
 
 //! The table through which the RDMA core calls a driver's [`MemoryVerbs`].
 
-use super::{
-    frmr::PoolOps, Advice, Change, DmaKey, Identity, MemoryVerbs, Scatter, Sge, UserRange,
-    WindowType,
-};
+use super::{Advice, Change, DmaKey, MemoryVerbs, MrInfo, Scatter, UserRange, WindowType};
 use crate::{
     base::unsupported,
+    ib::Sge,
     verbs::{Access, Device, Object, Pd},
 };
 use core::{marker::PhantomData, ptr::null_mut, slice};
@@ -17,17 +15,22 @@ use kernel::{
     types::Opaque,
 };
 
-/// Gives a device the memory verbs of `T` and its FRMR pools.
+/// Gives a device the memory verbs of `T` and its FRMR pools, if it wants any.
 ///
 /// # Safety
 ///
 /// `device` is a `Device<T>` with initialised data that is not yet registered. [`uninstall`] will
 /// be called before that data is dropped.
 pub unsafe fn install<T: MemoryVerbs>(device: *mut bindings::ib_device) -> Result {
-    // SAFETY: The caller guarantees it, and both tables are static.
-    to_result(unsafe {
-        bindings::ib_set_device_ops(device, Ops::<T>::TABLE);
-        bindings::ib_frmr_pools_init(device, PoolOps::<T>::TABLE)
+    const {
+        assert!(T::HAS_ALLOCATE_REGION == T::HAS_MAP_SCATTER);
+        assert!(T::HAS_ALLOCATE_WINDOW == T::HAS_DEALLOCATE_WINDOW);
+    }
+    // SAFETY: The caller guarantees it, and the table is static.
+    unsafe { bindings::ib_set_device_ops(device, Ops::<T>::TABLE) };
+    T::KEY_POOLS.map_or(Ok(()), |pools| {
+        // SAFETY: As above, and this table too is for a `Device<T>`.
+        to_result(unsafe { bindings::ib_frmr_pools_init(device, pools.table) })
     })
 }
 
@@ -50,6 +53,17 @@ struct Mr<T: MemoryVerbs> {
 
 type Mw<T> = Object<bindings::ib_mw, <T as MemoryVerbs>::Window>;
 
+/// The entry of the table for a verb that the driver may leave out.
+macro_rules! optional {
+    ($present:expr, $callback:expr) => {
+        if $present {
+            Some($callback)
+        } else {
+            None
+        }
+    };
+}
+
 /// The core's view of a `T`.
 ///
 /// Only the core calls these functions, which is their safety requirement: it passes live objects
@@ -60,15 +74,15 @@ impl<T: MemoryVerbs> Ops<T> {
     const TABLE: &'static bindings::ib_device_ops = &bindings::ib_device_ops {
         get_dma_mr: Some(Self::get_dma_mr),
         reg_user_mr: Some(Self::reg_user_mr),
-        reg_user_mr_dmabuf: Some(Self::reg_user_mr_dmabuf),
-        rereg_user_mr: Some(Self::rereg_user_mr),
-        alloc_mr: Some(Self::alloc_mr),
-        map_mr_sg: Some(Self::map_mr_sg),
+        reg_user_mr_dmabuf: optional!(T::HAS_REGISTER_DMABUF, Self::reg_user_mr_dmabuf),
+        rereg_user_mr: optional!(T::HAS_REREGISTER, Self::rereg_user_mr),
+        alloc_mr: optional!(T::HAS_ALLOCATE_REGION, Self::alloc_mr),
+        map_mr_sg: optional!(T::HAS_MAP_SCATTER, Self::map_mr_sg),
         dereg_mr: Some(Self::dereg_mr),
-        advise_mr: Some(Self::advise_mr),
-        fill_stat_mr_entry: Some(Self::fill_stat_mr_entry),
-        alloc_mw: Some(Self::alloc_mw),
-        dealloc_mw: Some(Self::dealloc_mw),
+        advise_mr: optional!(T::HAS_ADVISE, Self::advise_mr),
+        fill_stat_mr_entry: optional!(T::HAS_ODP_COUNTERS, Self::fill_stat_mr_entry),
+        alloc_mw: optional!(T::HAS_ALLOCATE_WINDOW, Self::alloc_mw),
+        dealloc_mw: optional!(T::HAS_DEALLOCATE_WINDOW, Self::dealloc_mw),
         size_ib_mw: Mw::<T>::SIZE,
         // SAFETY: Zero stands for an operation or a size that another table gives.
         ..unsafe { core::mem::zeroed() }
@@ -77,11 +91,11 @@ impl<T: MemoryVerbs> Ops<T> {
     /// # Safety
     ///
     /// `mr` is valid, and nobody else writes these fields.
-    unsafe fn identify(mr: *mut bindings::ib_mr, identity: Identity) {
+    unsafe fn set_info(mr: *mut bindings::ib_mr, info: MrInfo) {
         // SAFETY: The caller guarantees it.
         unsafe {
-            ((*mr).lkey, (*mr).rkey) = (identity.key, identity.key);
-            ((*mr).iova, (*mr).length) = (identity.iova, identity.length);
+            ((*mr).lkey, (*mr).rkey) = (info.key, info.key);
+            ((*mr).iova, (*mr).length) = (info.iova, info.length);
         }
     }
 
@@ -92,16 +106,16 @@ impl<T: MemoryVerbs> Ops<T> {
     /// `pd` is a live protection domain of a `Device<T>`.
     unsafe fn create(
         pd: *mut bindings::ib_pd,
-        make: impl FnOnce(&Pd<T>) -> Result<(T::Region, Identity)>,
+        make: impl FnOnce(&Pd<T>) -> Result<(T::Region, MrInfo)>,
     ) -> *mut bindings::ib_mr {
         let create = || {
             let slot = KBox::<Mr<T>>::new_uninit(GFP_KERNEL_ACCOUNT)?;
             // SAFETY: The caller guarantees it.
-            let (data, identity) = make(unsafe { Pd::from_raw(pd) })?;
+            let (data, info) = make(unsafe { Pd::from_raw(pd) })?;
             let raw = Opaque::zeroed();
             let mr = KBox::into_raw(slot.write(Mr { raw, data })).cast();
             // SAFETY: Nobody else knows the region yet.
-            unsafe { Self::identify(mr, identity) };
+            unsafe { Self::set_info(mr, info) };
             Ok(mr)
         };
         create().unwrap_or_else(Error::to_ptr)
@@ -204,9 +218,9 @@ impl<T: MemoryVerbs> Ops<T> {
             access: asked(bindings::IB_MR_REREG_ACCESS).then_some(Access::from_bits(access as u32)),
         };
         match T::reregister(device, region, change) {
-            Ok(identity) => {
+            Ok(info) => {
                 // SAFETY: The core holds the region's user object for writing.
-                unsafe { Self::identify(mr, identity) };
+                unsafe { Self::set_info(mr, info) };
                 null_mut()
             }
             Err(error) => error.to_ptr(),

@@ -78,6 +78,25 @@ pub fn wait_for_readers() {
 
 /// A place for a box that readers use without a lock.
 ///
+/// # Examples
+///
+/// ```
+/// use rdma::{
+///     base::sync::Bh,
+///     mem::{Published, Section},
+/// };
+///
+/// fn read(place: &Published<u32>, bh: &Bh) -> Option<u32> {
+///     place.get(&Section::enter(bh)).copied()
+/// }
+///
+/// fn write(place: &Published<u32>, value: u32) -> Result {
+///     // No reader has the old box once this returns.
+///     drop(place.replace(Some(KBox::new(value, GFP_KERNEL)?)));
+///     Ok(())
+/// }
+/// ```
+///
 /// # Invariants
 ///
 /// The pointer is null or an owned box, which is given away only after the sections that could see

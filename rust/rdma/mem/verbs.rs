@@ -2,9 +2,12 @@
 
 //! The verbs that create, change and destroy memory regions and windows.
 
-use super::{DmaKey, KeyPools, Scatter};
-use crate::verbs::{Access, Device, Pd};
-use kernel::prelude::*;
+use super::{DmaKey, PoolOps, Scatter};
+use crate::{
+    ib::Sge,
+    verbs::{Access, Device, Pd, Provider},
+};
+use kernel::{error::VTABLE_DEFAULT_ERROR, prelude::*};
 
 /// Memory of the calling process, and the address at which a key shows it.
 #[derive(Clone, Copy, Debug, Default)]
@@ -19,7 +22,7 @@ pub struct UserRange {
 
 /// What the core and its clients know a region by.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Identity {
+pub struct MrInfo {
     /// Both the local and the remote key.
     pub key: u32,
     /// The address of the first byte.
@@ -49,20 +52,6 @@ pub enum Advice {
     PrefetchNoFault,
 }
 
-/// A `struct ib_sge`.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct Sge {
-    /// The address of the first byte.
-    pub iova: u64,
-    /// The length in bytes.
-    pub length: u32,
-    /// The local key.
-    pub key: u32,
-}
-
-static_assert!(size_of::<Sge>() == size_of::<bindings::ib_sge>());
-
 /// The two types of memory window (IBA 10.6.7.2).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum WindowType {
@@ -87,7 +76,7 @@ pub struct OdpCounters {
     pub prefetch: u64,
 }
 
-impl<T: MemoryVerbs> Pd<T> {
+impl<T: Provider> Pd<T> {
     /// The number that `rdma resource` shows. The core assigns it once the domain is created.
     pub fn number(&self) -> u32 {
         // SAFETY: The domain is live, and the core writes the field before anyone can use it.
@@ -96,58 +85,100 @@ impl<T: MemoryVerbs> Pd<T> {
 }
 
 /// A driver's memory verbs. All but [`MemoryVerbs::map_scatter`] may sleep.
+///
+/// The RDMA core requires three. Those with a default are optional, and it refuses them with
+/// `EOPNOTSUPP`. Fast registration and windows each take both of their verbs.
+///
+/// # Examples
+///
+/// The start of a `register_user` for a card, which pins the pages before it programs a key:
+///
+/// ```
+/// use rdma::{
+///     mem::{MemoryVerbs, Umem, UserRange},
+///     verbs::{Access, Pd},
+/// };
+///
+/// fn pin<T: MemoryVerbs>(pd: &Pd<T>, range: UserRange, access: Access) -> Result<Umem> {
+///     let (start, len) = (range.start as usize, range.length as usize);
+///     let umem = Umem::pin(pd.device(), start, len, range.iova, access)?;
+///     pr_debug!("{} blocks of {} bytes\n", umem.blocks(), umem.page_size());
+///     Ok(umem)
+/// }
+/// ```
 #[vtable]
-pub trait MemoryVerbs: KeyPools {
+pub trait MemoryVerbs: Provider {
     /// The driver's data for a region.
     type Region: Send + Sync;
-    /// The driver's data for a window.
+    /// The driver's data for a window, or `()` if it has none.
     type Window: Send + Sync;
 
+    /// `Some(PoolOps::TABLE)` if the driver keeps idle keys in the core's pools.
+    const KEY_POOLS: Option<PoolOps<Self>> = None;
+
     /// Creates a key whose addresses are DMA addresses, for a kernel client.
-    fn register_dma(pd: &Pd<Self>, access: Access, key: DmaKey)
-        -> Result<(Self::Region, Identity)>;
+    fn register_dma(pd: &Pd<Self>, access: Access, key: DmaKey) -> Result<(Self::Region, MrInfo)>;
 
     /// Registers memory of the calling process.
     fn register_user(
         pd: &Pd<Self>,
         range: UserRange,
         access: Access,
-    ) -> Result<(Self::Region, Identity)>;
+    ) -> Result<(Self::Region, MrInfo)>;
 
     /// Registers part of the dma-buf behind the calling process's descriptor `fd`.
     fn register_dmabuf(
-        pd: &Pd<Self>,
-        fd: i32,
-        range: UserRange,
-        access: Access,
-    ) -> Result<(Self::Region, Identity)>;
+        _pd: &Pd<Self>,
+        _fd: i32,
+        _range: UserRange,
+        _access: Access,
+    ) -> Result<(Self::Region, MrInfo)> {
+        build_error!(VTABLE_DEFAULT_ERROR)
+    }
 
     /// Changes a process's region in place, or fails and leaves it as it was.
     fn reregister(
-        device: &Device<Self>,
-        region: &Self::Region,
-        change: Change<'_, Self>,
-    ) -> Result<Identity>;
+        _device: &Device<Self>,
+        _region: &Self::Region,
+        _change: Change<'_, Self>,
+    ) -> Result<MrInfo> {
+        build_error!(VTABLE_DEFAULT_ERROR)
+    }
 
     /// Creates a region for fast registration of `entries` pages, or of as many extents if `gaps`.
-    fn allocate_region(pd: &Pd<Self>, entries: u32, gaps: bool)
-        -> Result<(Self::Region, Identity)>;
+    fn allocate_region(
+        _pd: &Pd<Self>,
+        _entries: u32,
+        _gaps: bool,
+    ) -> Result<(Self::Region, MrInfo)> {
+        build_error!(VTABLE_DEFAULT_ERROR)
+    }
 
     /// Prepares the next fast registration, and returns how many entries it took. Any context.
-    fn map_scatter(region: &Self::Region, list: Scatter<'_>) -> Result<u32>;
+    fn map_scatter(_region: &Self::Region, _list: Scatter<'_>) -> Result<u32> {
+        build_error!(VTABLE_DEFAULT_ERROR)
+    }
 
     /// Ends a region's use. If this succeeds, the region is dropped next.
     fn deregister(device: &Device<Self>, region: &Self::Region) -> Result;
 
     /// Prefetches `ranges`; with `wait`, before it returns.
-    fn advise(pd: &Pd<Self>, advice: Advice, wait: bool, ranges: &[Sge]) -> Result;
+    fn advise(_pd: &Pd<Self>, _advice: Advice, _wait: bool, _ranges: &[Sge]) -> Result {
+        build_error!(VTABLE_DEFAULT_ERROR)
+    }
 
     /// The counters of a region, if it is on demand.
-    fn odp_counters(device: &Device<Self>, region: &Self::Region) -> Option<OdpCounters>;
+    fn odp_counters(_device: &Device<Self>, _region: &Self::Region) -> Option<OdpCounters> {
+        build_error!(VTABLE_DEFAULT_ERROR)
+    }
 
     /// Creates an unbound window, and returns it with its key.
-    fn allocate_window(pd: &Pd<Self>, kind: WindowType) -> Result<(Self::Window, u32)>;
+    fn allocate_window(_pd: &Pd<Self>, _kind: WindowType) -> Result<(Self::Window, u32)> {
+        build_error!(VTABLE_DEFAULT_ERROR)
+    }
 
     /// Destroys a window.
-    fn deallocate_window(device: &Device<Self>, window: Self::Window);
+    fn deallocate_window(_device: &Device<Self>, _window: Self::Window) {
+        build_error!(VTABLE_DEFAULT_ERROR)
+    }
 }

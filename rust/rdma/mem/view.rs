@@ -132,6 +132,23 @@ impl<'s> View<'s> {
 
 /// A [`View`] together with the [`Section`] that protects it.
 ///
+/// # Examples
+///
+/// ```
+/// use rdma::{
+///     base::sync::Bh,
+///     mem::{Held, Pinned, Published},
+/// };
+///
+/// /// The first 64 bytes of a region, which cannot be taken out of `slot` while the result lives.
+/// fn head<'a>(bh: &'a Bh, slot: &'a Published<Pinned>) -> Result<Held<'a>> {
+///     Held::new(bh, slot, |slot, section| {
+///         let region = slot.get(section).ok_or(ENOENT)?;
+///         region.view(0, 64, false).ok_or(EFAULT)
+///     })
+/// }
+/// ```
+///
 /// # Invariants
 ///
 /// The view is valid until the section ends, and is dropped first.
