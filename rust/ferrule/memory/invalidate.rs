@@ -35,7 +35,8 @@ impl Memory {
         result.map_err(|rule| Refusal::new(Action::FastRegister, key, iova, length, rule))
     }
 
-    /// Carries out LOCAL_INV, or the invalidation of a SEND if `remote`. No [`Hold`](super::Hold) may be alive.
+    /// Carries out LOCAL_INV, or the invalidation of a SEND if `remote`. No [`Hold`](super::Hold)
+    /// may be alive.
     pub(crate) fn invalidate(
         &self,
         bh: &Bh,

@@ -97,7 +97,8 @@ impl Attachment {
     /// udmabuf maps them for DMA with no regard for segment limits or for other mappings of the
     /// same pages, which trips DMA debugging. So it is asked for nothing but a kernel mapping.
     fn is_plain(&self) -> bool {
-        // SAFETY: The buffer is live, and its exporter's name is null or a C string that outlives it.
+        // SAFETY: The buffer is live, and its exporter's name is null or a C string that outlives
+        // it.
         unsafe {
             let name = (*self.buffer()).exp_name;
             !name.is_null() && CStr::from_char_ptr(name) == c"udmabuf"

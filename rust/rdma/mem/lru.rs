@@ -130,7 +130,8 @@ impl Lru {
 #[pinned_drop]
 impl PinnedDrop for Lru {
     fn drop(self: Pin<&mut Self>) {
-        // SAFETY: Both accept what was never set up, and no entry is left, as each holds a reference.
+        // SAFETY: Both accept what was never set up, and no entry is left, as each holds a
+        // reference.
         unsafe {
             c::list_lru_destroy(self.lists.get());
             c::kmem_cache_destroy(self.nodes.cast());

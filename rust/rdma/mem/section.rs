@@ -67,7 +67,8 @@ impl Drop for Section<'_> {
 pub fn wait_for_readers() {
     smp_mb();
     for cpu in possible_cpus() {
-        // SAFETY: Each possible CPU has a word, which is static, aligned and only ever written atomically.
+        // SAFETY: Each possible CPU has a word, which is static, aligned and only ever written
+        // atomically.
         let word = unsafe { Atomic::<usize>::from_ptr(bindings::per_cpu_reader(cpu)) };
         let found = word.load(Acquire);
         while found & DEPTH != 0 && (word.load(Acquire) ^ found) < EPOCH {

@@ -5,6 +5,7 @@
 //! C header: [`include/linux/sched/signal.h`](srctree/include/linux/sched/signal.h)
 
 use kernel::{
+    bindings::init_completion,
     prelude::*,
     task::Task,
     time::{msecs_to_jiffies, Delta, Jiffies},
@@ -77,7 +78,7 @@ impl Latch {
     pub fn new() -> impl PinInit<Self> {
         pin_init!(Self {
             // SAFETY: `slot` is writable and pinned.
-            completion <- Opaque::ffi_init(|slot| unsafe { kernel::bindings::init_completion(slot) }),
+            completion <- Opaque::ffi_init(|slot| unsafe { init_completion(slot) }),
         })
     }
 

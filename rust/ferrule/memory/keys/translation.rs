@@ -41,7 +41,8 @@ impl Translations {
         Arc::pin_init(this, GFP_KERNEL)
     }
 
-    /// Like [`Extent::gather`], but asks `walk` only about the pages that are not cached under `tag`.
+    /// Like [`Extent::gather`], but asks `walk` only about the pages that are not cached under
+    /// `tag`.
     pub(crate) fn gather(
         &self,
         bh: &Bh,

@@ -18,7 +18,8 @@ use rdma::{
     mem::{User, Users, WindowType},
 };
 
-/// Where a bound window points. The region counts it among its [`BoundWindows`](super::BoundWindows).
+/// Where a bound window points. The region counts it among its
+/// [`BoundWindows`](super::BoundWindows).
 #[derive(Clone, Copy)]
 pub(crate) struct Target {
     pub(crate) region: Key,
