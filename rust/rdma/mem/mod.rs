@@ -28,7 +28,6 @@ mod verbs;
 mod view;
 mod wait;
 
-pub use crate::{base::unsupported, soft::dma::DmaDevice};
 pub use address::{DmaKey, DmaRange};
 pub use ats::pci_ats_enabled;
 pub use dmabuf::{Dmabuf, Import, Importer, Mapping};
