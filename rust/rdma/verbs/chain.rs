@@ -3,9 +3,8 @@
 //! The lists of work requests that kernel users post in one call.
 //!
 //! A driver gets the whole list, so that it can hold its queue's lock from the first request to the
-//! last. Users rely on that: no other request may come between a registration, the SEND that
-//! advertises it, and the like. A request may be reused as soon as it is posted, so its successor
-//! is read first.
+//! last. Requests that other threads post then come before or after the list, never within it. A
+//! request may be reused as soon as it is posted, so its successor is read first.
 
 use super::{request::sges, RecvRequest, SendRequest};
 use bindings::{ib_recv_wr, ib_send_wr};
@@ -18,6 +17,24 @@ use kernel::{error::from_result, prelude::*};
 ///
 /// `rest` is the part of the list that is not posted yet. Each of its requests, with `datagram`,
 /// meets the requirements of [`SendRequest::from_raw`].
+///
+/// # Examples
+///
+/// ```
+/// use rdma::{
+///     base::sync::SpinLockIrq,
+///     verbs::{Operation, SendChain},
+/// };
+///
+/// /// Queues the ids of SENDs, and refuses any other request.
+/// fn post_send<A>(queue: &SpinLockIrq<KVec<u64>>, chain: SendChain<'_, A>) -> Result {
+///     let mut queue = queue.lock();
+///     chain.post_each(|request| match request.operation {
+///         Operation::Send(_) => queue.push_within_capacity(request.id).or(Err(ENOMEM)),
+///         _ => Err(EINVAL),
+///     })
+/// }
+/// ```
 pub struct SendChain<'a, A> {
     rest: &'a mut *const ib_send_wr,
     datagram: bool,

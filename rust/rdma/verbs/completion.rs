@@ -14,9 +14,9 @@ impl Status {
     }
 }
 
-/// Names a queue pair to the consumer of its completions.
+/// The `struct ib_qp` pointer that the completions of a queue pair carry.
 ///
-/// A kernel consumer follows it as a pointer, so completions that carry it must be gone from their
+/// A kernel consumer dereferences it, so completions that carry it must be gone from their
 /// queue when the pair's `destroy_qp` returns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct QpHandle(pub(super) *mut ib_qp);
@@ -27,6 +27,25 @@ unsafe impl Send for QpHandle {}
 unsafe impl Sync for QpHandle {}
 
 /// One entry of a completion queue.
+///
+/// # Examples
+///
+/// ```
+/// use rdma::verbs::{Completion, CompletionKind, Extra, QpHandle, Status};
+///
+/// fn flushed_receive(id: u64, qp: QpHandle, qp_number: u32) -> Completion {
+///     Completion {
+///         id,
+///         qp,
+///         qp_number,
+///         len: 0,
+///         status: Status::Flushed,
+///         kind: CompletionKind::Receive,
+///         extra: Extra::None,
+///         datagram: None,
+///     }
+/// }
+/// ```
 #[derive(Clone, Copy, Debug)]
 pub struct Completion {
     /// The `wr_id` of the request.

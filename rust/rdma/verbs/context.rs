@@ -7,6 +7,53 @@ use bindings::{ib_ucontext, ib_udata};
 use kernel::{error::from_result, prelude::*};
 
 /// The verbs of user contexts.
+///
+/// # Examples
+///
+/// A card with neither address handles nor shared receive queues:
+///
+/// ```
+/// use rdma::verbs::{AhOps, ContextOps, SrqOps, Udata};
+/// # use rdma::verbs::{CounterName, DeviceAttributes, Identity, PortAttributes, Provider, Traffic};
+/// # use rdma::base::{netdev::NetDevice, work::WorkQueue};
+///
+/// struct Card;
+/// # #[vtable]
+/// # impl Provider for Card {
+/// #     type Pd = ();
+/// #     const COUNTERS: &'static [CounterName] = &[];
+/// #     fn netdev(&self) -> &NetDevice { unimplemented!() }
+/// #     fn upcall_queue(&self) -> kernel::sync::Arc<WorkQueue> { unimplemented!() }
+/// #     fn identity(&self) -> Identity { unimplemented!() }
+/// #     fn attributes(&self) -> DeviceAttributes { unimplemented!() }
+/// #     fn port(&self) -> PortAttributes { unimplemented!() }
+/// #     fn counter(&self, _: usize) -> u64 { unimplemented!() }
+/// #     fn traffic(&self) -> Traffic { unimplemented!() }
+/// #     fn create_pd(&self, _: bool) -> Result { unimplemented!() }
+/// # }
+///
+/// #[vtable]
+/// impl ContextOps for Card {
+///     /// The version of the ABI that the context uses.
+///     type Context = u32;
+///
+///     fn create_context(&self, udata: Udata<'_>) -> Result<u32> {
+///         let version = udata.request::<u32>()?.min(2);
+///         udata.reply(&version)?;
+///         Ok(version)
+///     }
+/// }
+///
+/// #[vtable]
+/// impl AhOps for Card {
+///     type Ah = ();
+/// }
+///
+/// #[vtable]
+/// impl SrqOps for Card {
+///     type Srq = ();
+/// }
+/// ```
 #[vtable]
 pub trait ContextOps: Provider {
     /// The driver's data for a context. It is dropped after every object of the context.

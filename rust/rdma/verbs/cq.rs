@@ -3,7 +3,7 @@
 //! Completion queues.
 
 use super::{
-    upcall::{Consumer, Queue, Target, Ties},
+    upcall::{Common, Consumer, Queue, Target},
     Completion, ContextOps, Device, Object, Upcall, User,
 };
 use crate::base::unsupported;
@@ -84,7 +84,7 @@ impl<T: CqOps> Callbacks<T> {
         attr: *const bindings::ib_cq_init_attr,
         attrs: *mut bindings::uverbs_attr_bundle,
     ) -> c_int {
-        // SAFETY: The arguments are valid, and nothing else uses the queue yet. The ties are
+        // SAFETY: The arguments are valid, and nothing else uses the queue yet. `common` is
         // dropped on failure or by `destroy`.
         from_result(|| unsafe {
             if (*attr).flags != 0 {
@@ -97,12 +97,12 @@ impl<T: CqOps> Callbacks<T> {
                 (true, false) => Consumer::Poller,
                 (true, true) => Consumer::Kernel,
             };
-            let ties = Ties::new(&**device, Target::Cq(raw), consumer)?;
+            let common = Common::new(&**device, Target::Cq(raw), consumer)?;
             let udata = (!attrs.is_null()).then(|| bindings::ib_attrs_udata(attrs));
-            let user = udata.and_then(|udata| User::new(udata, &ties.offers));
-            let data = device.create_cq((*attr).cqe, ties.upcall.clone(), user)?;
+            let user = udata.and_then(|udata| User::new(udata, &common.offers));
+            let data = device.create_cq((*attr).cqe, common.upcall.clone(), user)?;
             (*raw).cqe = T::cq_capacity(&data).try_into()?;
-            Cq::<T>::init(raw, Queue { data, ties });
+            Cq::<T>::init(raw, Queue { data, common });
             Ok(0)
         })
     }
@@ -118,7 +118,7 @@ impl<T: CqOps> Callbacks<T> {
         // the size is stored as `WRITE_ONCE` would.
         from_result(|| unsafe {
             let cq = Cq::<T>::from_raw(raw);
-            let user = User::new(udata, &cq.ties.offers).ok_or(EINVAL)?;
+            let user = User::new(udata, &cq.common.offers).ok_or(EINVAL)?;
             T::resize_cq(&cq.data, entries, user)?;
             (&raw mut (*raw).cqe).write_volatile(T::cq_capacity(&cq.data).try_into()?);
             Ok(0)

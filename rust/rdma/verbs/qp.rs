@@ -6,7 +6,7 @@ use super::{
     address::gid_to_ip,
     chain::{post_receives, post_sends},
     cq, srq,
-    upcall::{Consumer, Queue, Target, Ties},
+    upcall::{Common, Consumer, Queue, Target},
     AhOps, CqOps, Object, Pd, QpCapacity, QpChange, QpHandle, QpKind, QpStatus, RecvChain,
     SendChain, SrqOps, Upcall, User,
 };
@@ -120,7 +120,7 @@ impl<T: QpOps> Callbacks<T> {
         udata: *mut ib_udata,
     ) -> c_int {
         // SAFETY: The arguments are valid, the objects that they name belong to this device, and
-        // nothing else uses the pair yet. The ties are dropped on failure or by `destroy`.
+        // nothing else uses the pair yet. `common` is dropped on failure or by `destroy`.
         from_result(|| unsafe {
             let init = &mut *init;
             let kind = QpKind::from_raw(init.qp_type)?;
@@ -131,7 +131,7 @@ impl<T: QpOps> Callbacks<T> {
                 return Err(EINVAL);
             }
             let pd = Pd::<T>::from_raw((*raw).pd);
-            let ties = Ties::new(&**pd.device(), Target::Qp(raw), Consumer::of(udata))?;
+            let common = Common::new(&**pd.device(), Target::Qp(raw), Consumer::of(udata))?;
             let data = T::create_qp(NewQp {
                 pd,
                 kind,
@@ -141,12 +141,12 @@ impl<T: QpOps> Callbacks<T> {
                 recv_cq: cq::data::<T>(init.recv_cq),
                 srq: (!init.srq.is_null()).then(|| srq::data::<T>(init.srq)),
                 handle: QpHandle(raw),
-                upcall: ties.upcall.clone(),
-                user: User::new(udata, &ties.offers),
+                upcall: common.upcall.clone(),
+                user: User::new(udata, &common.offers),
             })?;
             T::query_qp(&data).capacity.store(&mut init.cap);
             (*raw).qp_num = T::qp_number(&data);
-            Qp::<T>::init(raw, Queue { data, ties });
+            Qp::<T>::init(raw, Queue { data, common });
             Ok(0)
         })
     }

@@ -89,6 +89,27 @@ impl QpStatus {
 }
 
 /// The arguments of one `modify_qp`. No method sleeps.
+///
+/// # Examples
+///
+/// ```
+/// use rdma::verbs::{QpChange, QpKind, QpSettings, QpState};
+///
+/// struct Qp {
+///     state: QpState,
+///     settings: QpSettings,
+/// }
+///
+/// fn modify(qp: &mut Qp, change: &QpChange<'_>) -> Result {
+///     let (state, settings) = change.apply(QpKind::Rc, qp.state, qp.settings)?;
+///     // The device's own limits are checked before anything is changed.
+///     if settings.max_rd_atomic > 16 {
+///         return Err(EINVAL);
+///     }
+///     *qp = Qp { state, settings };
+///     Ok(())
+/// }
+/// ```
 pub struct QpChange<'a> {
     attr: &'a ib_qp_attr,
     mask: u32,

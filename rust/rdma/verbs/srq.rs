@@ -4,7 +4,7 @@
 
 use super::{
     chain::post_receives,
-    upcall::{Consumer, Queue, Target, Ties},
+    upcall::{Common, Consumer, Queue, Target},
     ContextOps, Object, Pd, RecvChain, Upcall, User,
 };
 use crate::base::unsupported;
@@ -107,22 +107,22 @@ impl<T: SrqOps> Callbacks<T> {
         init: *mut bindings::ib_srq_init_attr,
         udata: *mut ib_udata,
     ) -> c_int {
-        // SAFETY: The arguments are valid, and nothing else uses the queue yet. The ties are
+        // SAFETY: The arguments are valid, and nothing else uses the queue yet. `common` is
         // dropped on failure or by `destroy`.
         from_result(|| unsafe {
             if (*init).srq_type != bindings::IB_SRQT_BASIC {
                 return Err(unsupported());
             }
             let (pd, attr) = (Pd::<T>::from_raw((*raw).pd), &raw mut (*init).attr);
-            let ties = Ties::new(&**pd.device(), Target::Srq(raw), Consumer::of(udata))?;
+            let common = Common::new(&**pd.device(), Target::Srq(raw), Consumer::of(udata))?;
             let wanted = SrqAttributes {
                 max_wr: (*attr).max_wr,
                 max_sge: (*attr).max_sge,
                 limit: (*attr).srq_limit,
             };
-            let user = User::new(udata, &ties.offers);
-            let data = T::create_srq(pd, wanted, ties.upcall.clone(), user)?;
-            Srq::<T>::init(raw, Queue { data, ties });
+            let user = User::new(udata, &common.offers);
+            let data = T::create_srq(pd, wanted, common.upcall.clone(), user)?;
+            Srq::<T>::init(raw, Queue { data, common });
             Ok(Self::query(raw, attr))
         })
     }
@@ -151,7 +151,7 @@ impl<T: SrqOps> Callbacks<T> {
                 max_wr: (mask & MAX_WR != 0).then(|| (*attr).max_wr),
                 limit: (mask & LIMIT != 0).then(|| (*attr).srq_limit),
             };
-            T::modify_srq(&srq.data, change, User::new(udata, &srq.ties.offers))?;
+            T::modify_srq(&srq.data, change, User::new(udata, &srq.common.offers))?;
             Ok(0)
         })
     }

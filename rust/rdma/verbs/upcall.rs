@@ -17,7 +17,7 @@ use crate::{
 use bindings::{ib_cq, ib_qp, ib_srq};
 use kernel::{prelude::*, static_lock_class, sync::Arc};
 
-/// Stands for a completion among the pending events.
+/// The bit that stands for a completion in a set of events. No [`Event`] has its number.
 const COMPLETION: u32 = 31;
 
 #[derive(Clone, Copy)]
@@ -78,11 +78,25 @@ struct State {
     pending: u32,
 }
 
-/// The way to a queue's consumer. After the queue is destroyed it leads nowhere.
+/// Calls the handlers of a queue's consumer. Once the queue is destroyed, its methods do nothing.
 ///
 /// # Invariants
 ///
 /// `target` is alive while it is set, and until `work` is stopped.
+///
+/// # Examples
+///
+/// ```
+/// use rdma::verbs::{Event, Upcall};
+///
+/// fn after_adding_a_completion(upcall: &Upcall, had_room: bool, was_armed: bool) {
+///     if !had_room {
+///         upcall.raise(Event::CqError);
+///     } else if was_armed {
+///         upcall.complete();
+///     }
+/// }
+/// ```
 #[pin_data]
 pub struct Upcall {
     #[pin]
@@ -119,7 +133,7 @@ impl Upcall {
         let mut state = this.state.lock();
         let (target, pending) = (state.target, core::mem::take(&mut state.pending));
         drop(state);
-        // Handlers expect atomic context, and the softirqs that they raise run right afterwards.
+        // Handlers expect atomic context. Enabling bottom halves runs the softirqs that they raise.
         let _bh = Bh::disable();
         for event in (0..u32::BITS).filter(|event| pending & (1 << event) != 0) {
             if let Some(target) = target {
@@ -149,13 +163,14 @@ impl Consumer {
     }
 }
 
-/// What this layer keeps beside the driver's data for a queue. Dropping it ends all upcalls.
-pub(super) struct Ties {
+/// What every kind of queue has besides the driver's data. Dropping it waits for a running handler,
+/// and ends the upcalls and the offers of memory.
+pub(super) struct Common {
     pub(super) upcall: Arc<Upcall>,
     pub(super) offers: Offers,
 }
 
-impl Ties {
+impl Common {
     /// # Safety
     ///
     /// The result is dropped before `target` is freed.
@@ -179,7 +194,7 @@ impl Ties {
     }
 }
 
-impl Drop for Ties {
+impl Drop for Common {
     fn drop(&mut self) {
         self.upcall.state.lock().target = None;
         self.upcall.work.stop();
@@ -189,5 +204,5 @@ impl Drop for Ties {
 /// The data behind a completion queue, queue pair or shared receive queue.
 pub(super) struct Queue<D> {
     pub(super) data: D,
-    pub(super) ties: Ties,
+    pub(super) common: Common,
 }

@@ -56,6 +56,26 @@ impl Udata<'_> {
 /// # Invariants
 ///
 /// `context` is the context of the object that owns `offers`.
+///
+/// # Examples
+///
+/// ```
+/// use kernel::sync::Arc;
+/// use rdma::verbs::{Mappable, Slot, User};
+///
+/// struct Context {
+///     abi_version: u32,
+/// }
+///
+/// /// Tells the provider where to map the ring of a new completion queue.
+/// fn share_ring(user: &User<'_, Context>, ring: Arc<dyn Mappable>) -> Result {
+///     let offer = user.offer(Slot::CompletionQueue, ring)?;
+///     match user.context().abi_version {
+///         1 => user.reply(&offer.offset),
+///         _ => user.reply(&[offer.offset, offer.len as u64]),
+///     }
+/// }
+/// ```
 pub struct User<'a, C> {
     udata: Udata<'a>,
     context: &'a Object<ib_ucontext, C>,
