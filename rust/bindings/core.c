@@ -134,13 +134,13 @@ bool rdma_helper_capable(int capability)
 	return capable(capability);
 }
 
-struct ctl_table_header *rdma_helper_register_net_sysctl(struct net *net, const char *path,
-							 struct ctl_table *table, size_t count)
+struct ctl_table_header *
+rdma_helper_register_sysctl(struct net *net, const char *path, struct ctl_table *table, size_t size)
 {
-	return register_net_sysctl_sz(net, path, table, count);
+	return register_net_sysctl_sz(net, path, table, size);
 }
 
-void rdma_helper_unregister_net_sysctl(struct ctl_table_header *header)
+void rdma_helper_unregister_sysctl(struct ctl_table_header *header)
 {
 	unregister_net_sysctl_table(header);
 }

@@ -72,7 +72,7 @@ impl<T: Table> Directory<T> {
         let (path, count) = (contents.path.as_char_ptr(), files.len());
         // SAFETY: The namespace is alive. The files and their contents are on the heap, and stay
         // there until `drop` has unregistered them.
-        let header = unsafe { bindings::register_net_sysctl(net, path, files.as_mut_ptr(), count) };
+        let header = unsafe { bindings::register_sysctl(net, path, files.as_mut_ptr(), count) };
         if header.is_null() && cfg!(CONFIG_SYSCTL) {
             return Err(ENOMEM);
         }
@@ -88,7 +88,7 @@ impl<T: Table> Directory<T> {
 impl<T: Table> Drop for Directory<T> {
     fn drop(&mut self) {
         // SAFETY: By the invariant, and the caller of `new` keeps the namespace alive.
-        unsafe { bindings::unregister_net_sysctl(self.header) };
+        unsafe { bindings::unregister_sysctl(self.header) };
     }
 }
 
