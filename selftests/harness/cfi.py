@@ -14,6 +14,8 @@ from . import build, paths, steps
 
 # These are set by a function of the kernel, so the source does not name them.
 _UNNAMED = {"callback_head.func", "hrtimer.function", "work_struct.func"}
+# Rust only compares these with null.
+_NEVER_CALLED = {"net_device.rx_handler"}
 
 _POINTER = r'::core::option::Option< ?unsafe extern "C" fn(\([^()]*\)(?: ->[^(),<>]+)?),? ?>'
 _CLANG = ["-fsanitize=kcfi", "-fsanitize-cfi-icall-experimental-normalize-integers"]
@@ -36,7 +38,7 @@ def _callbacks(bindings: str) -> Iterator[tuple[str, str]]:
         for field, signature, alias in re.findall(rf"pub (\w+): (?:{_POINTER}|(\w+)),", body):
             name = f"{structure}.{field}"
             used = {structure, field} <= words or name in _UNNAMED
-            if used and (signature or alias in typedefs):
+            if used and name not in _NEVER_CALLED and (signature or alias in typedefs):
                 yield name, signature or typedefs[alias]
 
 
