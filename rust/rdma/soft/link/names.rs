@@ -40,8 +40,7 @@ unsafe fn publish<D: LinkDriver>(raw: *mut ib_device) -> Result {
     let mut list = links.list.lock();
     let link = find(&mut list, raw).ok_or(ENODEV)?;
     link.sysctls = None;
-    // SAFETY: The device is a link of `D`. During the callback it stays registered under its name,
-    // in which the driver core has replaced any slash.
+    // SAFETY: The device is a link of `D`. During the callback it stays registered under its name.
     let (device, name) = unsafe {
         let name = bindings::dev_name(bindings::ib_device_dev(raw));
         let device = Device::<D::Device>::from_raw(raw);
@@ -53,10 +52,13 @@ unsafe fn publish<D: LinkDriver>(raw: *mut ib_device) -> Result {
     }
 
     let mut path = KVec::new();
-    for part in [c"net/", D::TYPE, c"/", name] {
+    for part in [c"net/", D::TYPE, c"/"] {
         path.extend_from_slice(part.to_bytes(), GFP_KERNEL)?;
     }
-    path.push(0, GFP_KERNEL)?;
+    // The driver core replaces a slash like this in a new device's name, but not in a rename.
+    for &byte in name.to_bytes_with_nul() {
+        path.push(if byte == b'/' { b'!' } else { byte }, GFP_KERNEL)?;
+    }
     let path = CStr::from_bytes_with_nul(&path).map_err(|_| EINVAL)?;
     // SAFETY: The initial namespace never ends. The interface is in the other one, under the RTNL.
     // It leaves before that namespace ends, and `Follower` drops the sysctls as it does.
