@@ -14,6 +14,7 @@ mod inject;
 mod limits;
 mod memory;
 mod params;
+mod protocol;
 mod queue;
 mod settings;
 mod transport;

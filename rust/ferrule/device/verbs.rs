@@ -5,7 +5,7 @@
 use super::{quota::Permit, Adapter};
 use crate::{
     queue::{Abi, Cq, RecvQueue, Reply, User},
-    transport::{Handle, Parts, Qp},
+    transport::{Parts, Qp, UserAh},
 };
 use core::net::IpAddr;
 use kernel::{prelude::*, sync::Arc};
@@ -52,7 +52,7 @@ impl ContextOps for Adapter {
 pub(crate) struct Ah {
     address: Address,
     /// A process's requests name its handle by a number. A kernel user's point to it.
-    _number: Option<Counted<Handle>>,
+    _number: Option<Counted<UserAh>>,
 }
 
 impl AsRef<Address> for Ah {
@@ -68,7 +68,7 @@ impl AhOps for Adapter {
     fn create_ah(pd: &Pd<Self>, address: &Address, user: Option<User<'_>>) -> Result<Ah> {
         let number = user.map(|user| -> Result<_> {
             let permit = pd.device().quotas.ahs.take(true)?;
-            let entry = Handle::new(&pd.device().port, pd.id, address)?;
+            let entry = UserAh::new(&pd.device().port, pd.id, address)?;
             Reply::Ah(entry.number()).send(&user)?;
             Ok(permit.with(entry))
         });

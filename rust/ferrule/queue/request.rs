@@ -6,11 +6,10 @@
 
 use crate::{
     ids::{Iova, Key, QpNumber},
-    limits::MAX_SGE,
     memory::{Bind, FastReg},
     wire::{Extra, Path},
 };
-use rdma::verbs::{CompletionKind, Sge, Status};
+use rdma::ib::{CompletionKind, Sge, Status};
 
 /// What is wrong with a work request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -161,27 +160,11 @@ pub(crate) struct Request {
     pub(crate) fence: bool,
 }
 
-/// The private copy of a receive request.
+/// A receive request. Its SGEs lie in a room of their own.
+#[derive(Clone, Copy)]
 pub(crate) struct Receive {
     pub(crate) id: u64,
     /// How many bytes it has room for, or what is wrong with it.
     pub(crate) room: Result<u64, BadWqe>,
-    pub(crate) count: usize,
-    pub(crate) sges: [Sge; MAX_SGE as usize],
-}
-
-impl Receive {
-    pub(crate) fn empty() -> Self {
-        Self {
-            id: 0,
-            room: Ok(0),
-            count: 0,
-            sges: Default::default(),
-        }
-    }
-
-    #[inline]
-    pub(crate) fn sges(&self) -> &[Sge] {
-        self.sges.get(..self.count).unwrap_or_default()
-    }
+    pub(crate) sges: u8,
 }

@@ -151,12 +151,19 @@ pub(super) struct RecvRules {
 }
 
 impl RecvRules {
-    /// Makes the request in `receive`. `copy` fills what it is given with the request's SGEs.
+    /// Makes the request, with its SGEs in `room`. `copy` fills what it is given with them.
     #[inline]
-    pub(super) fn check(self, wqe: RecvWqe, receive: &mut Receive, copy: impl FnOnce(&mut [u8])) {
-        let list = copy_sges(wqe.sges, self.max_sges, &mut receive.sges, copy);
-        receive.id = wqe.id;
-        receive.count = list.map_or(0, <[Sge]>::len);
-        receive.room = list.and_then(|list| total_len(list, self.max_sge_len));
+    pub(super) fn check(
+        self,
+        wqe: RecvWqe,
+        room: &mut [Sge],
+        copy: impl FnOnce(&mut [u8]),
+    ) -> Receive {
+        let list = copy_sges(wqe.sges, self.max_sges, room, copy);
+        Receive {
+            id: wqe.id,
+            room: list.and_then(|list| total_len(list, self.max_sge_len)),
+            sges: list.map_or(0, |list| list.len() as u8),
+        }
     }
 }

@@ -2,11 +2,12 @@
 
 //! Making a queue pair.
 
-use super::{requester::Requester, responder::Responder, Port, Qp};
+use super::{Port, Qp};
 use crate::{
     ids::{PdId, QpNumber},
     limits::{MAX_INLINE, MAX_SGE, MAX_WR},
     memory::Accessor,
+    protocol::{Requester, Responder},
     queue::{Cq, RecvQueue, Reply, Rules, SendQueue, User},
 };
 use kernel::{

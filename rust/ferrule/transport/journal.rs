@@ -5,68 +5,47 @@
 //! Nothing goes to the kernel log, which any process or peer could then flood.
 
 use super::Cx;
-use crate::{counters::Counter, ids::QpNumber, memory::Refusal};
-use kernel::{fmt, prelude::*};
+use crate::{
+    counters::Counter,
+    ids::QpNumber,
+    protocol::{Cause, Effect},
+};
+use kernel::{fmt, prelude::*, time::Delta};
 use rdma::{
     base::sync::{Bh, SpinLockBh},
     new_spinlock_bh,
-    verbs::Status,
 };
 
 /// How many entries the log keeps.
 const ENTRIES: usize = 64;
 
 #[derive(Clone, Copy)]
-pub(super) enum Cause {
-    /// The memory subsystem refused an access.
-    Refused(Refusal),
-    /// Some other rule was broken.
-    Rule(&'static str),
-    /// A message of so many bytes met a buffer of so many.
-    TooLong(u64, u64),
+struct Text {
+    effect: Effect,
+    cause: Cause,
 }
-
-#[derive(Clone, Copy)]
-pub(super) enum Effect {
-    /// The send request with this id completed with this status.
-    Send(u64, Status),
-    /// The receive request with this id completed with this status.
-    Receive(u64, Status),
-    /// A peer's request was answered with a NAK.
-    Rejected,
-    /// A peer's message on an unreliable service was dropped.
-    Dropped,
-    /// The queue pair failed, through no request.
-    Failed,
-}
-
-#[derive(Clone, Copy)]
-struct Text(Effect, Cause);
 
 impl fmt::Display for Text {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.0 {
-            Effect::Send(id, status) => {
+        match self.effect {
+            Effect::Send { id, status } => {
                 f.write_fmt(fmt!("send {:#x} failed ({})", id, status.describe()))
             }
-            Effect::Receive(id, status) => {
+            Effect::Receive { id, status } => {
                 f.write_fmt(fmt!("receive {:#x} failed ({})", id, status.describe()))
             }
             Effect::Rejected => f.write_str("rejected a request of its peer"),
             Effect::Dropped => f.write_str("dropped a message"),
             Effect::Failed => f.write_str("entered the error state"),
         }?;
-        match self.1 {
-            Cause::Refused(refusal) => f.write_fmt(fmt!(": {}", refusal)),
-            Cause::Rule(rule) => write!(f, ": {rule}"),
-            Cause::TooLong(len, room) => write!(f, ": {len} bytes do not fit in {room}"),
-        }
+        write!(f, ": {}", self.cause)
     }
 }
 
 #[derive(Clone, Copy)]
 struct Entry {
-    time: u64,
+    /// Since the machine started.
+    time: Delta,
     qp: QpNumber,
     text: Text,
 }
@@ -107,7 +86,8 @@ impl Journal {
         for index in Iterator::chain(oldest..ENTRIES, 0..oldest) {
             let entry = self.log.with(|log| log.entries.get(index).copied());
             if let Some(Entry { time, qp, text }) = entry.flatten() {
-                let (seconds, micros) = (time / 1_000_000_000, time / 1000 % 1_000_000);
+                let micros = time.as_micros_ceil();
+                let (seconds, micros) = (micros / 1_000_000, micros % 1_000_000);
                 f.write_fmt(fmt!(
                     "[{:5}.{:06}] QP {}: {}\n",
                     seconds,
@@ -124,13 +104,13 @@ impl Journal {
 impl Cx<'_> {
     /// Records a failure on this queue pair.
     #[cold]
-    pub(super) fn note(&self, effect: Effect, cause: Cause) {
-        let (port, qp, text) = (self.port(), self.qp.number(), Text(effect, cause));
+    pub(super) fn journal(&self, effect: Effect, cause: Cause) {
+        let (port, qp, text) = (self.port(), self.qp.number(), Text { effect, cause });
         if matches!(cause, Cause::Refused(_)) {
             port.counters.inc(Counter::AccessRefused);
         }
         rdma::verbs::trace_qp_error(&port.name, qp.0, fmt!("{}", text));
-        let time = rdma::base::work::now();
+        let time = Delta::from_nanos(rdma::base::work::now() as i64);
         port.journal.add(self.bh, Entry { time, qp, text });
     }
 }

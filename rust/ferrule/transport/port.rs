@@ -2,15 +2,12 @@
 
 //! What the queue pairs of one link share, and the way from a packet to its queue pair.
 
-use super::{
-    journal::{Cause, Journal},
-    multicast::Groups,
-    Cx, Qp,
-};
+use super::{ah::AhEntry, journal::Journal, multicast::Groups, Cx, Qp};
 use crate::{
     counters::{Counter, Counters},
-    ids::{PdId, QpNumber},
+    ids::QpNumber,
     memory::Memory,
+    protocol::Cause,
     queue::Destination,
     settings::Settings,
     wire::{Endpoint, Packet, Path, Receiver, Service},
@@ -27,7 +24,7 @@ use kernel::{
 };
 use rdma::{
     base::{
-        rcu::{Entry, Table},
+        rcu::Table,
         sync::{cond_resched, Bh},
         work::WorkQueue,
     },
@@ -68,7 +65,7 @@ pub(crate) struct Port {
     pub(super) qps: Table<Arc<Qp>>,
     /// The address handles of processes, which requests name by number.
     #[pin]
-    handles: Table<(PdId, Destination)>,
+    pub(super) ahs: Table<AhEntry>,
     #[pin]
     groups: Groups,
     #[pin]
@@ -98,7 +95,7 @@ impl Port {
             endpoint,
             workers,
             qps <- Table::new(),
-            handles <- Table::new(),
+            ahs <- Table::new(),
             groups <- Groups::new(),
             journal <- Journal::new(),
             ifindex: netdev.ifindex(),
@@ -140,13 +137,6 @@ impl Port {
         Destination { path, local }
     }
 
-    /// Where the address handle with `number` leads, if it belongs to `pd`.
-    #[inline]
-    pub(super) fn resolve(&self, bh: &Bh, pd: PdId, number: u32) -> Option<Destination> {
-        let (owner, destination) = self.handles.get(bh, number)?;
-        (*owner == pd).then_some(*destination)
-    }
-
     pub(super) fn attach(&self, group: IpAddr, qp: QpNumber) -> Result {
         self.groups.attach(&self.endpoint, group, qp)
     }
@@ -164,7 +154,7 @@ impl Port {
             let Some((number, qp)) = self.qps.find(bh, from) else {
                 return;
             };
-            Cx { bh, qp }.abort(Cause::Rule("a fatal device event was injected"));
+            Cx { bh, qp }.abort(Cause::InjectedFatal);
             from = number + 1;
         }
     }
@@ -204,32 +194,5 @@ impl Receiver for Port {
             true => self.deliver_to_group(bh, packet),
             false => self.deliver(bh, packet.header.dest, packet),
         }
-    }
-}
-
-/// A process's address handle.
-pub(crate) struct Handle {
-    port: Arc<Port>,
-    number: u32,
-}
-
-impl Handle {
-    pub(crate) fn new(port: &Arc<Port>, pd: PdId, address: &Address) -> Result<Self> {
-        let entry = Entry::new((pd, port.destination(address, true)), GFP_KERNEL_ACCOUNT)?;
-        // To the provider, zero means that it should put a whole address in each request.
-        let place = port.handles.reserve(1..=QpNumber::MULTICAST.0)?;
-        let (port, number) = (port.clone(), place.number());
-        place.fill(entry);
-        Ok(Self { port, number })
-    }
-
-    pub(crate) fn number(&self) -> u32 {
-        self.number
-    }
-}
-
-impl Drop for Handle {
-    fn drop(&mut self) {
-        self.port.handles.remove(self.number);
     }
 }

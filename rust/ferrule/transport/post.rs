@@ -2,7 +2,8 @@
 
 //! How kernel users post work requests. They may do so with interrupts off.
 
-use super::{qp::takes_sends, Qp};
+use super::Qp;
+use crate::protocol::{state::takes_sends, Caller};
 use kernel::{prelude::*, sync::Arc};
 use rdma::{
     base::sync::{smp_mb, Bh},
@@ -21,7 +22,7 @@ impl Qp {
             });
         // With interrupts off the requester's lock cannot be taken, so a worker starts them.
         match Bh::can_disable() {
-            true => _ = self.drive(false, || ()),
+            true => _ = self.drive(Caller::default(), || ()),
             false => self.send_work.schedule(),
         }
         result

@@ -1,24 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The states of a queue pair (IBA 10.3): changes that its consumer asks for, and errors.
+//! Changing and querying a queue pair, with both of its halves locked.
 
-use super::{
-    journal::{Cause, Effect},
-    requester::Requester,
-    responder::Responder,
-    Cx, Qp,
+use super::{context::Kernel, Cx, Qp};
+use crate::{
+    limits::MAX_RD_ATOMIC,
+    protocol::{
+        state::{self, Change},
+        Caller, Cause, Requester, Responder,
+    },
 };
-use crate::{limits::MAX_RD_ATOMIC, queue::Cq};
 use kernel::{
     prelude::*,
-    sync::{
-        atomic::{Full, Relaxed},
-        Arc,
-    },
+    sync::{atomic::Relaxed, Arc},
 };
 use rdma::{
     base::sync::{cond_resched, Bh},
-    verbs::{Completion, CompletionKind, Event, Extra, QpChange, QpState, QpStatus, Status},
+    verbs::{QpChange, QpState, QpStatus},
 };
 
 impl Qp {
@@ -30,7 +28,7 @@ impl Qp {
     /// Runs `f` with the whole queue pair locked.
     fn locked<R>(
         self: &Arc<Self>,
-        f: impl FnOnce(Cx<'_>, &mut Requester, &mut Responder) -> R,
+        f: impl FnOnce(Cx<'_>, &mut Requester<Kernel>, &mut Responder<Kernel>) -> R,
     ) -> R {
         let bh = &Bh::disable();
         let mut requester = self.requester.lock(bh);
@@ -49,19 +47,23 @@ impl Qp {
             if from == QpState::Sqd && to == QpState::Sqd && requester.is_busy() {
                 return Err(EBUSY);
             }
-            self.state.xchg(to as u32, Full);
-            if to == QpState::Reset {
-                cx.clear(requester, responder);
-                return Ok(to);
-            }
             let peer = settings.address.filter(|_| !self.kind.is_datagram());
             let peer = peer.map(|address| self.port.destination(&address, false));
-            requester.configure(cx, &settings, peer, (from, to), change.notify_drained());
-            responder.configure(cx, &settings, peer, (from, to));
+            let notify_drained = change.notify_drained();
+            Change {
+                to,
+                settings,
+                peer,
+                notify_drained,
+            }
+            .apply(cx, requester, responder);
+            if to == QpState::Reset {
+                self.forget_completions();
+            }
             Ok(to)
         })?;
         // Flush, report an empty queue as drained, or start what was posted while draining.
-        self.drive(false, cond_resched);
+        self.drive(Caller::default(), cond_resched);
         if state == QpState::Error {
             self.recv_job();
         }
@@ -70,9 +72,14 @@ impl Qp {
 
     pub(super) fn reset(self: &Arc<Self>) {
         self.locked(|cx, requester, responder| {
-            self.state.xchg(QpState::Reset as u32, Full);
-            cx.clear(requester, responder);
+            state::reset(cx, requester, responder);
+            self.forget_completions();
         });
+    }
+
+    fn forget_completions(&self) {
+        self.send_cq.forget(self.handle);
+        self.recv_cq.forget(self.handle);
     }
 
     pub(crate) fn query(self: &Arc<Self>) -> QpStatus {
@@ -85,85 +92,16 @@ impl Qp {
                 draining: state == QpState::Sqd && requester.is_busy(),
                 settings,
                 capacity: self.capacity,
-                signal_all: requester.signals_all(),
+                signal_all: requester.queue().rules().signal_all,
             }
         })
     }
 }
 
 impl Cx<'_> {
-    fn clear(self, requester: &mut Requester, responder: &mut Responder) {
-        requester.reset();
-        requester.forget_settings();
-        responder.reset(self);
-        self.qp.send_cq.forget(self.qp.handle);
-        self.qp.recv_cq.forget(self.qp.handle);
-    }
-
-    /// Enters the error state, and has workers flush both queues. The caller holds either lock, and
-    /// has seen a state other than reset. Says whether the state is new.
-    pub(super) fn enter_error(self) -> bool {
-        let was = self.qp.state.xchg(QpState::Error as u32, Full);
-        self.qp.send_work.schedule();
-        self.qp.recv_work.schedule();
-        was != QpState::Error as u32
-    }
-
-    /// Stops the send queue of an unreliable service, unless the responder has failed meanwhile.
-    pub(super) fn enter_send_error(self) {
-        for from in [QpState::Rts, QpState::Sqd] {
-            let _ = self
-                .qp
-                .state
-                .cmpxchg(from as u32, QpState::Sqe as u32, Full);
-        }
-        self.qp.send_work.schedule();
-    }
-
     /// Fails the queue pair for a cause that no completion can report. Takes the requester's lock.
     pub(super) fn abort(self, cause: Cause) {
         let _requester = self.qp.requester.lock(self.bh);
-        if self.qp.state() != QpState::Reset {
-            self.fail(cause);
-        }
-    }
-
-    #[cold]
-    fn fail(self, cause: Cause) {
-        if self.enter_error() {
-            self.note(Effect::Failed, cause);
-            self.qp.upcall.raise(Event::QpFatal);
-        }
-    }
-
-    /// A completion of this queue pair, with nothing but a length.
-    #[inline]
-    pub(super) fn completion(
-        self,
-        id: u64,
-        kind: CompletionKind,
-        status: Status,
-        len: u32,
-    ) -> Completion {
-        Completion {
-            id,
-            qp: self.qp.handle,
-            qp_number: self.qp.number().0,
-            len,
-            status,
-            kind,
-            extra: Extra::None,
-            datagram: None,
-        }
-    }
-
-    /// Adds a completion to `cq`. If that overruns, the queue pair fails and this returns false.
-    #[inline]
-    pub(super) fn complete(self, cq: &Cq, completion: &Completion, solicited: bool) -> bool {
-        let pushed = cq.push(completion, solicited);
-        if !pushed && self.qp.state() != QpState::Error {
-            self.fail(Cause::Rule("its completion queue overran"));
-        }
-        pushed
+        state::fail(self, cause);
     }
 }

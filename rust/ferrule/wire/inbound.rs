@@ -74,7 +74,7 @@ impl Handler for Inbound {
                         &Packet {
                             header,
                             origin,
-                            payload,
+                            payload: payload.into(),
                         },
                     );
                 }

@@ -16,6 +16,7 @@ mod inbound;
 mod layout;
 mod packet;
 mod parse;
+mod payload;
 mod psn;
 mod route;
 #[cfg(CONFIG_KUNIT = "y")]
@@ -26,5 +27,6 @@ pub(crate) use endpoint::{Endpoint, Network};
 pub(crate) use header::{Aeth, Deth, Extra, Header, Nak, Op, Position, Reth, Service, Syndrome};
 pub(crate) use inbound::Receiver;
 pub(crate) use packet::{Origin, Packet, Path};
+pub(crate) use payload::Payload;
 pub(crate) use psn::Psn;
 pub(crate) use route::Route;

@@ -2,7 +2,7 @@
 
 //! A packet as the protocol sees it, and the addresses at its ends. Plain data.
 
-use super::Header;
+use super::{Header, Payload};
 use core::net::IpAddr;
 
 /// The network's part of an address vector.
@@ -36,5 +36,5 @@ pub(crate) struct Packet<'a> {
     pub(crate) header: Header,
     pub(crate) origin: &'a Origin,
     /// Without the padding.
-    pub(crate) payload: &'a [u8],
+    pub(crate) payload: Payload<'a>,
 }

@@ -13,7 +13,6 @@ pub(super) const PORT: u16 = 4791;
 /// A [`Path`] between two QPs, with its IP and UDP headers built.
 #[derive(Clone)]
 pub(crate) struct Route {
-    path: Path,
     /// `None` if the two addresses are of different families: nothing can be sent.
     pub(super) flow: Option<Flow>,
 }
@@ -30,11 +29,7 @@ impl Route {
             traffic_class: path.traffic_class,
             flow_label: path.flow_label,
         });
-        Self { path, flow }
-    }
-
-    pub(crate) fn path(&self) -> &Path {
-        &self.path
+        Self { flow }
     }
 }
 

@@ -17,7 +17,7 @@ use kernel::{prelude::*, sync::Arc};
 use rdma::{
     base::sync::{Bh, SpinLockBh, SpinLockIrq},
     new_spinlock_bh, new_spinlock_irq,
-    verbs::{Event, Offer, RecvChain, Slot, SrqAttributes, SrqChange, Upcall},
+    verbs::{Event, Offer, RecvChain, Sge, Slot, SrqAttributes, SrqChange, Upcall},
 };
 use store::{Store, UserRing};
 
@@ -55,13 +55,13 @@ impl<S: Store> State<S> {
     }
 
     #[inline]
-    fn take(&mut self, rules: RecvRules, receive: &mut Receive, upcall: &Upcall) -> Option<()> {
-        self.store.take(rules, receive)?;
+    fn take(&mut self, rules: RecvRules, room: &mut [Sge], upcall: &Upcall) -> Option<Receive> {
+        let receive = self.store.take(rules, room)?;
         if self.limit != 0 && self.store.len() < self.limit {
             self.limit = 0;
             upcall.raise(Event::SrqLimit);
         }
-        Some(())
+        Some(receive)
     }
 }
 
@@ -166,16 +166,16 @@ impl RecvQueue {
         chain.post_each(|request| state.store.post(request.id, request.sges))
     }
 
-    /// Moves the oldest request into `receive`, if there is one.
+    /// Takes the oldest request, if there is one, with its SGEs into `room`.
     #[inline]
-    pub(crate) fn take(&self, bh: &Bh, max_sge_len: u32, receive: &mut Receive) -> Option<()> {
+    pub(crate) fn take(&self, bh: &Bh, max_sge_len: u32, room: &mut [Sge]) -> Option<Receive> {
         let rules = RecvRules {
             max_sges: self.max_sges,
             max_sge_len,
         };
         match &self.source {
-            Source::User(state) => state.lock(bh).take(rules, receive, &self.upcall),
-            Source::Kernel(state) => state.lock().take(rules, receive, &self.upcall),
+            Source::User(state) => state.lock(bh).take(rules, room, &self.upcall),
+            Source::Kernel(state) => state.lock().take(rules, room, &self.upcall),
         }
     }
 

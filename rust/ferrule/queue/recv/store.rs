@@ -17,8 +17,8 @@ pub(super) trait Store {
 
     fn len(&self) -> u32;
 
-    /// Moves the oldest request into `receive`, if there is one.
-    fn take(&mut self, rules: RecvRules, receive: &mut Receive) -> Option<()>;
+    /// Takes the oldest request, if there is one, with its SGEs into `room`.
+    fn take(&mut self, rules: RecvRules, room: &mut [Sge]) -> Option<Receive>;
 
     /// Moves the requests into the empty `new` and swaps the two, so that the caller can free the
     /// old memory with no lock held. If they do not fit, that is `EINVAL` and `self` is unchanged.
@@ -53,12 +53,12 @@ impl Store for UserRing {
     }
 
     #[inline]
-    fn take(&mut self, rules: RecvRules, receive: &mut Receive) -> Option<()> {
+    fn take(&mut self, rules: RecvRules, room: &mut [Sge]) -> Option<Receive> {
         let entry = self.ring.peek(0)?;
         let sges = entry.skip(self.abi.recv_header_size());
-        rules.check(self.abi.read_recv(entry), receive, |to| _ = sges.read(to));
+        let receive = rules.check(self.abi.read_recv(entry), room, |to| _ = sges.read(to));
         self.ring.release(1);
-        Some(())
+        Some(receive)
     }
 
     fn move_to(&mut self, new: &mut Self) -> Result {
@@ -91,11 +91,11 @@ impl Store for Posted<RecvWqe> {
         Posted::len(self)
     }
 
-    fn take(&mut self, rules: RecvRules, receive: &mut Receive) -> Option<()> {
+    fn take(&mut self, rules: RecvRules, room: &mut [Sge]) -> Option<Receive> {
         let (wqe, sges) = self.peek(0)?;
-        rules.check(wqe, receive, |to| _ = copy_prefix(to, sges.as_bytes()));
+        let receive = rules.check(wqe, room, |to| _ = copy_prefix(to, sges.as_bytes()));
         self.pop();
-        Some(())
+        Some(receive)
     }
 
     fn move_to(&mut self, new: &mut Self) -> Result {

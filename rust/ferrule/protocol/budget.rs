@@ -1,0 +1,60 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The limit on one turn, which bounds how long a CPU stays with one queue pair.
+
+use crate::limits::MAX_HOLD;
+
+/// What one turn may still do, in bytes.
+pub(crate) struct Budget(u32);
+
+impl Budget {
+    /// What the smallest packet or request costs, so that a turn handles 64 at most.
+    const LEAST: u32 = MAX_HOLD / 64;
+    /// How many turns a doorbell or a worker takes before it hands over to a (new) worker.
+    pub(crate) const TURNS: u32 = 16;
+
+    #[inline]
+    pub(super) fn new() -> Self {
+        Self(MAX_HOLD)
+    }
+
+    #[inline]
+    pub(super) fn left(&self) -> u32 {
+        self.0
+    }
+
+    #[inline]
+    pub(super) fn spend(&mut self, bytes: u32) {
+        self.0 = self.0.saturating_sub(bytes.max(Self::LEAST));
+    }
+
+    #[inline]
+    pub(super) fn is_spent(&self) -> bool {
+        self.0 == 0
+    }
+
+    /// Whether the next packet is the turn's last.
+    #[inline]
+    pub(super) fn is_last(&self) -> bool {
+        self.0 <= Self::LEAST
+    }
+
+    /// How a turn that stopped with this much left has ended.
+    #[inline]
+    pub(super) fn turn(&self) -> Turn {
+        match self.is_spent() {
+            true => Turn::More,
+            false => Turn::Idle,
+        }
+    }
+}
+
+/// How a turn ended.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[must_use]
+pub(crate) enum Turn {
+    /// Nothing more can be done until a request, a packet, a timer or a fault's end arrives.
+    Idle,
+    /// The caller must see to another turn.
+    More,
+}

@@ -1,0 +1,273 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Moving bytes. All of the protocol's access to memory is here, and no hold outlives its call.
+//!
+//! Whatever is copied into a region lands in order as far as a poller can tell: each copy ends with
+//! [`Span::copy_in_order`], so the tail of a message is stored last.
+
+use super::{
+    buffer::{Buffer, Slice, Source},
+    context::{Fault, Hold, Keys, Lookup, Writer},
+    stop::Stop,
+    Cause, Half,
+};
+use crate::{
+    counters::Counter,
+    ids::{Iova, Key},
+    limits::MAX_HOLD,
+    wire::Payload,
+};
+use rdma::base::Span;
+
+struct Awaited<F> {
+    key: Key,
+    iova: Iova,
+    fault: F,
+}
+
+/// The page fault that a half of a queue pair waits for, if any.
+pub(super) struct PageWait<F>(Option<Awaited<F>>);
+
+impl<F: Fault> PageWait<F> {
+    pub(super) const fn new() -> Self {
+        Self(None)
+    }
+
+    pub(super) fn is_waiting(&self) -> bool {
+        (self.0.as_ref()).is_some_and(|awaited| awaited.fault.outcome().is_none())
+    }
+
+    pub(super) fn clear(&mut self) {
+        self.0 = None;
+    }
+}
+
+/// The queue pair that a page fault is to wake, and where it keeps that fault.
+struct Waiter<'a, C: Keys> {
+    cx: C,
+    wait: &'a mut PageWait<C::Fault>,
+}
+
+/// Copies bytes on behalf of a queue pair.
+pub(super) struct Dma<'a, C: Keys> {
+    waiter: Waiter<'a, C>,
+    /// Who waits for the requester's memory, if that is someone else.
+    sender: Option<Waiter<'a, C>>,
+    /// How many bytes [`Dma::copy`] has stored, even if it then stopped.
+    pub(super) copied: u32,
+}
+
+impl<'a, C: Keys> Dma<'a, C> {
+    #[inline]
+    pub(super) fn new(cx: C, wait: &'a mut PageWait<C::Fault>) -> Self {
+        Self {
+            waiter: Waiter { cx, wait },
+            sender: None,
+            copied: 0,
+        }
+    }
+
+    /// Leaves faults in the responder's memory to `cx`, so that they never hold up the sender.
+    pub(super) fn received_by<'b>(
+        &'b mut self,
+        cx: C,
+        wait: &'b mut PageWait<C::Fault>,
+    ) -> Dma<'b, C> {
+        let sender = Some(Waiter {
+            cx: self.waiter.cx,
+            wait: &mut *self.waiter.wait,
+        });
+        Dma {
+            sender,
+            ..Dma::new(cx, wait)
+        }
+    }
+
+    /// Holds between one and `max` bytes from `offset` on.
+    #[inline]
+    pub(super) fn hold(
+        &mut self,
+        buffer: &Buffer<'_>,
+        offset: u32,
+        max: u32,
+    ) -> Result<C::Hold, Stop> {
+        let half = buffer.half();
+        let Waiter { cx, wait } = match (&mut self.sender, half) {
+            (Some(sender), Half::Requester) => sender,
+            _ => &mut self.waiter,
+        };
+        let Some(range) = buffer.range(offset) else {
+            return Err(buffer.failure(Cause::BeyondBuffer));
+        };
+        let mut earlier = Ok(());
+        if let Some(awaited) = &wait.0 {
+            if (awaited.key, awaited.iova) == (range.key, range.iova) {
+                earlier = awaited.fault.outcome().ok_or(Stop::Fault(half))?;
+                wait.clear();
+            }
+        }
+        match (
+            cx.hold(&buffer.who, range, buffer.need, max.min(MAX_HOLD)),
+            earlier,
+        ) {
+            (Lookup::Held(hold), _) => Ok(hold),
+            (Lookup::Refused(refusal), _) | (Lookup::Fault(_), Err(refusal)) => {
+                Err(buffer.failure(Cause::Refused(refusal)))
+            }
+            (Lookup::Fault(fault), Ok(())) => {
+                cx.count(Counter::QpParks, 1);
+                cx.watch(&fault);
+                wait.0 = Some(Awaited {
+                    key: range.key,
+                    iova: range.iova,
+                    fault,
+                });
+                Err(Stop::Fault(half))
+            }
+        }
+    }
+
+    /// Passes `len` bytes of `buffer` from `offset` on to `visit`, in order.
+    #[inline]
+    fn walk(
+        &mut self,
+        buffer: &Buffer<'_>,
+        offset: u32,
+        len: u32,
+        mut visit: impl FnMut(Span<'_>),
+    ) -> Result<(), Stop> {
+        let mut done = 0;
+        while done < len {
+            let hold = self.hold(buffer, offset.saturating_add(done), len - done)?;
+            let mut at = 0;
+            while at < hold.len() {
+                let span = run(&hold, at).ok_or_else(|| buffer.failure(Cause::BeyondBuffer))?;
+                at += span.len() as u32;
+                visit(span);
+            }
+            done += at;
+        }
+        Ok(())
+    }
+
+    /// Makes `from` the payload of a packet.
+    #[inline]
+    pub(super) fn send(&mut self, from: &Slice<'_>, packet: &mut impl Writer) -> Result<(), Stop> {
+        match &from.source {
+            Source::Bytes(bytes) => each_run(bytes, from, |run| {
+                packet.put(run);
+                Ok(())
+            }),
+            Source::Memory(buffer) => {
+                self.walk(buffer, from.offset, from.len, |span| packet.put_span(&span))
+            }
+        }
+    }
+
+    /// Copies `from` into `to`, as far as that has room.
+    pub(super) fn read(&mut self, from: &Slice<'_>, to: &mut [u8]) -> Result<(), Stop> {
+        let mut at = 0;
+        match &from.source {
+            Source::Bytes(bytes) => each_run(bytes, from, |run| {
+                if let Some(to) = to.get_mut(at..at + run.len()) {
+                    to.copy_from_slice(run);
+                }
+                at += run.len();
+                Ok(())
+            }),
+            Source::Memory(buffer) => self.walk(buffer, from.offset, from.len, |span| {
+                at += span.read(to.get_mut(at..).unwrap_or_default());
+            }),
+        }
+    }
+
+    /// Copies `from` straight to `at` in `to`.
+    ///
+    /// If the second hold cannot be had the first is dropped, so a fault on one side never waits
+    /// for the other.
+    #[inline]
+    pub(super) fn copy(&mut self, from: &Slice<'_>, to: &Buffer<'_>, at: u32) -> Result<(), Stop> {
+        self.copied = 0;
+        let buffer = match &from.source {
+            Source::Bytes(bytes) => return each_run(bytes, from, |run| self.store(run, to, at)),
+            Source::Memory(buffer) => buffer,
+        };
+        while self.copied < from.len {
+            let done = self.copied;
+            let source = self.hold(buffer, from.offset.saturating_add(done), from.len - done)?;
+            let target = self.hold(to, at.saturating_add(done), source.len())?;
+            copy_held(&source, &target).ok_or_else(|| to.failure(Cause::BeyondBuffer))?;
+            self.copied += target.len();
+        }
+        Ok(())
+    }
+
+    /// Stores `bytes` at `at` in `to`.
+    #[inline]
+    pub(super) fn write(&mut self, bytes: &[u8], to: &Buffer<'_>, at: u32) -> Result<(), Stop> {
+        self.copied = 0;
+        self.store(bytes, to, at)
+    }
+
+    /// Stores `bytes` after those that have been copied to `at`.
+    #[inline]
+    fn store(&mut self, bytes: &[u8], to: &Buffer<'_>, at: u32) -> Result<(), Stop> {
+        let mut rest = bytes;
+        let result = self.walk(
+            to,
+            at.saturating_add(self.copied),
+            bytes.len() as u32,
+            |span| {
+                rest = rest.get(span.write_in_order(rest)..).unwrap_or_default();
+            },
+        );
+        self.copied += (bytes.len() - rest.len()) as u32;
+        result
+    }
+}
+
+/// Passes the runs of `bytes` that `part` covers to `visit`, in order.
+#[inline]
+fn each_run(
+    bytes: &Payload<'_>,
+    part: &Slice<'_>,
+    mut visit: impl FnMut(&[u8]) -> Result<(), Stop>,
+) -> Result<(), Stop> {
+    let mut done = 0;
+    while done < part.len {
+        let run = bytes.run(part.offset.saturating_add(done), part.len - done);
+        let run = run.ok_or(Stop::Protection(Cause::BeyondBuffer))?;
+        visit(run)?;
+        done += run.len() as u32;
+    }
+    Ok(())
+}
+
+/// The contiguous run at `offset` of a hold: at least a byte, and none past the hold.
+#[inline]
+fn run(hold: &impl Hold, offset: u32) -> Option<Span<'_>> {
+    let span = hold.span(offset).filter(|span| !span.is_empty())?;
+    Some(span.take(hold.len().saturating_sub(offset) as usize))
+}
+
+/// Fills `target` from `source`, which is at least as long.
+#[inline]
+fn copy_held(source: &impl Hold, target: &impl Hold) -> Option<()> {
+    let (mut from, mut into, mut copied) = (run(source, 0)?, run(target, 0)?, 0);
+    loop {
+        let left = target.len().saturating_sub(copied) as usize;
+        if into.len().min(from.len()) >= left {
+            return (into.copy_in_order(&from) == left).then_some(());
+        }
+        let count = Some(into.copy_from(&from)).filter(|count| *count != 0)?;
+        copied += count as u32;
+        // Finding a run costs a look at each of its pages, so what is left of one is kept.
+        (from, into) = (from.skip(count), into.skip(count));
+        if from.is_empty() {
+            from = run(source, copied)?;
+        }
+        if into.is_empty() {
+            into = run(target, copied)?;
+        }
+    }
+}

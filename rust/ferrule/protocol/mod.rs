@@ -1,0 +1,57 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The InfiniBand transport protocol: what a queue pair does with its requests and its peer's.
+//!
+//! This is a state machine that uses no kernel service. Time, packets, memory and completions come
+//! through the traits of [`context`], which the kernel and the simulator both implement. Whoever
+//! calls it has the [`Requester`] or the [`Responder`] to itself.
+//!
+//! Work is done in turns, each limited by a [`Budget`]. One rule keeps a queue pair alive: when a
+//! turn leaves work undone, a timer, a page fault or a worker is pending that will bring another.
+
+mod budget;
+mod buffer;
+mod cause;
+pub(crate) mod context;
+mod dma;
+mod requester;
+mod responder;
+pub(crate) mod state;
+mod stop;
+mod time;
+
+pub(crate) use budget::{Budget, Turn};
+pub(crate) use cause::{Cause, Effect};
+pub(crate) use requester::{Caller, Requester};
+pub(crate) use responder::Responder;
+
+use crate::wire::{Header, Op, Service};
+use rdma::ib::QpKind;
+
+/// The service whose packets a queue pair of this kind sends and takes.
+#[inline]
+pub(crate) fn service(kind: QpKind) -> Service {
+    match kind {
+        QpKind::Rc => Service::Rc,
+        QpKind::Uc => Service::Uc,
+        QpKind::Ud | QpKind::Gsi => Service::Ud,
+    }
+}
+
+/// One of the two state machines of a queue pair.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Half {
+    Requester,
+    Responder,
+}
+
+impl Half {
+    /// The half that takes a packet, or `None` if it is for another kind of queue pair.
+    #[inline]
+    pub(crate) fn of(header: &Header, kind: QpKind) -> Option<Self> {
+        (header.service == service(kind)).then_some(match header.op {
+            Op::Ack(_) | Op::AtomicAck { .. } | Op::ReadResponse { .. } => Self::Requester,
+            _ => Self::Responder,
+        })
+    }
+}

@@ -1,0 +1,103 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Sending datagrams, each along its own path.
+
+use super::{operation::solicits, outstanding::Wqe, sequence::psn, sq::Sq, wire::emit, Blocked};
+use crate::{
+    counters::Counter,
+    protocol::{
+        context::{Context, Platform},
+        dma::Dma,
+        Budget, Cause, Effect,
+    },
+    queue::Action,
+    wire::{Deth, Header, Op, Path, Service},
+};
+
+/// A Q_Key with this bit in a request stands for the queue pair's own (IBA 10.2.5).
+const CONTROLLED_QKEY: u32 = 1 << 31;
+
+pub(super) fn send<P: Platform>(
+    cx: impl Context<P>,
+    sq: &mut Sq<P>,
+    wqe: &Wqe,
+    budget: &mut Budget,
+) -> Result<(), Blocked> {
+    let (
+        Action::Datagram {
+            to,
+            qp,
+            qkey,
+            extra,
+        },
+        len,
+    ) = (wqe.request.action, wqe.request.len)
+    else {
+        return Err(Blocked);
+    };
+    let deth = Deth {
+        qkey: match qkey & CONTROLLED_QKEY {
+            0 => qkey,
+            _ => sq.settings.qkey,
+        },
+        source: cx.accessor().qp,
+    };
+    let header = Header {
+        service: Service::Ud,
+        op: Op::Datagram { deth, extra },
+        dest: qp,
+        psn: psn(wqe.psns.first),
+        solicited: solicits(&wqe.request),
+        ack_request: false,
+    };
+    let mtu = cx.port_mtu().bytes();
+    if len > mtu {
+        // It is not sent, and yet is no error (IBA C10-93.1.1).
+        cx.count(Counter::SendErrors, 1);
+        cx.note(
+            Effect::Dropped,
+            Cause::TooLong {
+                len: len.into(),
+                room: mtu.into(),
+            },
+        );
+    } else if to.local {
+        copy(cx, sq, &header, wqe, &to.path)?;
+    } else {
+        let route = cx.route(to.path, qp);
+        emit(cx, sq, &mut cx.batch(&route), &header, wqe, 0..len)?;
+    }
+    budget.spend(len);
+    sq.acknowledge(wqe.psns.end);
+    Ok(())
+}
+
+/// Copies a datagram to its receiver. A fault there never holds the sender back.
+fn copy<P: Platform>(
+    cx: impl Context<P>,
+    sq: &mut Sq<P>,
+    header: &Header,
+    wqe: &Wqe,
+    path: &Path,
+) -> Result<(), Blocked> {
+    let len = wqe.request.len;
+    let origin = cx.origin(path, header, len);
+    let data = sq
+        .outstanding
+        .memory(cx.accessor(), wqe.position, &wqe.request)
+        .slice(0, len);
+    let mut dma = Dma::new(cx, &mut sq.page);
+    let result = cx.with_peer(header.dest, |peer, responder| {
+        let takes = peer.kind().is_datagram();
+        takes.then(|| responder.local_datagram(peer, &mut dma, header, &origin, data))
+    });
+    match result.flatten() {
+        None => cx.count(Counter::DroppedPackets, 1),
+        Some(Err(stop)) => return Err(sq.stopped(cx, wqe, stop)),
+        Some(Ok(())) => {
+            cx.count(Counter::LocalMessages, 1);
+            cx.count(Counter::LocalBytes, len.into());
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,208 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The single-copy path between two connected queue pairs of one link.
+//!
+//! The requester calls its peer's [`Executor`] where a packet would have, and gets the verdict in
+//! place of an answer. The checks, the order, the retry counts and the completions are those of the
+//! wire. A message ends before the next one starts, so the request being sent is the oldest.
+
+use super::{
+    operation::{operation, solicits},
+    outstanding::Wqe,
+    retry::Wait,
+    sequence::psn,
+    sq::Sq,
+    Blocked,
+};
+use crate::{
+    counters::Counter,
+    ids::QpNumber,
+    protocol::{
+        buffer::Source,
+        context::{Consumer, Context, Platform},
+        dma::Dma,
+        responder::{Ends, Executor, Incoming, Reply, Via},
+        stop::Stop,
+        time, Budget, Half,
+    },
+    queue::Action,
+    wire::{Path, Syndrome},
+};
+use rdma::ib::QpKind;
+
+/// How far the oldest request has come.
+#[derive(Clone, Copy)]
+enum Stage {
+    /// This many bytes have been copied.
+    Copied(u32),
+    /// An atomic has run and found this word. It is kept across a fault, so that it runs once.
+    Fetched(u64),
+}
+
+pub(super) struct Local {
+    ends: Ends,
+    stage: Stage,
+}
+
+impl Local {
+    pub(super) fn new(path: Path) -> Self {
+        Self {
+            ends: Ends::along(&path),
+            stage: Stage::Copied(0),
+        }
+    }
+
+    pub(super) fn abandon(&mut self) {
+        self.stage = Stage::Copied(0);
+    }
+
+    /// Copies as much of `wqe` as the budget allows.
+    #[inline]
+    pub(super) fn copy<P: Platform, C: Context<P>>(
+        &mut self,
+        cx: C,
+        sq: &mut Sq<P>,
+        wqe: &Wqe,
+        budget: &mut Budget,
+    ) -> Result<(), Blocked> {
+        let heard = cx.with_peer(QpNumber(sq.settings.dest_qp), |peer, responder| {
+            let executor = responder.local(peer, cx, self.ends, psn(wqe.psns.first))?;
+            Some(self.visit(cx, peer, executor, sq, wqe, budget))
+        });
+        heard
+            .flatten()
+            .unwrap_or_else(|| self.unheard(cx, sq, wqe, budget))
+    }
+
+    /// Has the peer carry out the next part of `wqe`, and acts on its verdict.
+    #[inline]
+    fn visit<P: Platform, C: Context<P>>(
+        &mut self,
+        cx: C,
+        peer: C,
+        executor: &mut Executor,
+        sq: &mut Sq<P>,
+        wqe: &Wqe,
+        budget: &mut Budget,
+    ) -> Result<(), Blocked> {
+        let (request, mtu) = (&wqe.request, sq.settings.mtu);
+        let source = sq.outstanding.memory(cx.accessor(), wqe.position, request);
+        let offset = match self.stage {
+            Stage::Copied(offset) => offset,
+            Stage::Fetched(_) => 0,
+        };
+        // The length of a FLUSH is not that of any data.
+        let whole = if matches!(request.action, Action::Flush { .. }) {
+            0
+        } else {
+            request.len
+        };
+        let len = whole.saturating_sub(offset).min(budget.left().max(8));
+        let last = offset + len == whole;
+        let sent = if request.action.fills_buffer() {
+            0
+        } else {
+            len
+        };
+        let incoming = Incoming {
+            op: operation(request, offset, last).ok_or(Blocked)?,
+            solicited: solicits(request),
+            data: source.slice(offset, sent),
+            via: Via::Local { mtu, len: whole },
+        };
+
+        let mut dma = Dma::new(cx, &mut sq.page);
+        let reply = match self.stage {
+            Stage::Fetched(original) => Ok(Reply::Atomic(original)),
+            Stage::Copied(_) => executor.execute(peer, &mut dma, &incoming),
+        };
+        let result = reply.and_then(|reply| match (reply, source) {
+            (Reply::Read(range), Source::Memory(target)) => dma.copy(
+                &Executor::readable(peer, range).slice(0, len),
+                &target,
+                offset,
+            ),
+            (Reply::Atomic(original), Source::Memory(target)) => {
+                self.stage = Stage::Fetched(original);
+                dma.write(&original.to_ne_bytes(), &target, 0)
+            }
+            _ => Ok(()),
+        });
+        let moved = if result.is_ok() { len } else { dma.copied };
+        if let Stage::Copied(copied) = &mut self.stage {
+            *copied = offset + moved;
+        }
+        budget.spend(moved);
+        cx.count(Counter::LocalBytes, moved.into());
+        if moved != 0 {
+            sq.retry.progressed();
+            sq.retry.stop();
+        }
+
+        match result {
+            Ok(()) if !last => return Ok(()),
+            Ok(()) => {
+                executor.expect(psn(wqe.psns.end));
+                cx.count(Counter::LocalMessages, 1);
+            }
+            Err(Stop::Fault(Half::Responder)) if sq.retry.waits_for().is_none() => {
+                return Err(sq.retry.wait(cx, Wait::PeerFault, time::FAULT_WAIT))
+            }
+            Err(stop @ (Stop::Fault(_) | Stop::Protection(_))) => {
+                return Err(sq.stopped(cx, wqe, stop))
+            }
+            Err(stop) => match executor.refuse(peer, &stop) {
+                Some(Syndrome::Rnr(code)) => return Err(sq.not_ready(cx, Wait::Rnr, code)),
+                Some(Syndrome::Nak(nak)) => return Err(sq.rejected(cx, nak)),
+                Some(Syndrome::Ack) | None => {}
+            },
+        }
+        self.end_message(sq, wqe);
+        Ok(())
+    }
+
+    #[inline]
+    fn end_message<P: Platform>(&mut self, sq: &mut Sq<P>, wqe: &Wqe) {
+        self.stage = Stage::Copied(0);
+        sq.retry.stop();
+        sq.acknowledge(wqe.psns.end);
+    }
+
+    /// The peer is not there to take the request, so it is as if the packets were lost.
+    #[cold]
+    fn unheard<P: Platform>(
+        &mut self,
+        cx: impl Consumer,
+        sq: &mut Sq<P>,
+        wqe: &Wqe,
+        budget: &mut Budget,
+    ) -> Result<(), Blocked> {
+        cx.count(Counter::DroppedPackets, 1);
+        sq.page.clear();
+        if cx.kind() == QpKind::Rc {
+            return Err(sq.retry.wait(cx, Wait::Silence, sq.ack_timeout()));
+        }
+        budget.spend(0);
+        self.end_message(sq, wqe);
+        Ok(())
+    }
+
+    /// The peer's fault has lasted for as long as a responder keeps packets.
+    pub(super) fn fault_overdue<P: Platform>(&mut self, cx: impl Consumer, sq: &mut Sq<P>) {
+        let Some(wqe) = sq.outstanding.oldest().filter(|_| sq.page.is_waiting()) else {
+            return;
+        };
+        if cx.kind() == QpKind::Rc {
+            cx.count(Counter::SentRnr, 1);
+            sq.not_ready(
+                cx,
+                Wait::PeerFault,
+                time::fault_rnr_code(sq.retry.rnr_naks()),
+            );
+        } else {
+            cx.count(Counter::DroppedPackets, 1);
+            sq.page.clear();
+            self.end_message(sq, &wqe);
+        }
+    }
+}

@@ -1,0 +1,194 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The requester: takes send requests in order, starts them, and completes them in order.
+//!
+//! Each part owns its state. `sq` has the rules that hold on every path, and in it `outstanding`
+//! and `sequence` say what is outstanding and `retry` when to send again. A [`Path`] moves the
+//! bytes: `wire` as packets, at the speed that `pace` allows; `local` with one copy; `datagram`
+//! either way.
+
+mod claim;
+mod datagram;
+mod local;
+mod operation;
+mod outstanding;
+mod pace;
+mod response;
+mod retry;
+mod sequence;
+mod sq;
+mod start;
+mod wire;
+
+pub(crate) use claim::Caller;
+
+use super::{
+    context::{Context, Platform, SendQueue},
+    state::{is_sending, Change},
+    Budget, Half, Turn,
+};
+use crate::{
+    ids::QpNumber,
+    wire::{Packet, Psn},
+};
+use claim::Claim;
+use kernel::prelude::*;
+use local::Local;
+use rdma::ib::{QpKind, QpSettings, QpState};
+use retry::Wait;
+use sq::Sq;
+use wire::Wire;
+
+/// The send queue cannot go on for now. Whoever says so has seen to a timer, a fault or a failure.
+struct Blocked;
+
+/// The way that messages take.
+enum Path<P: Platform> {
+    /// Each request names its own. A connected service has this until it has a peer.
+    Datagram,
+    Local(Local),
+    Wire(Wire<P>),
+}
+
+pub(crate) struct Requester<P: Platform> {
+    sq: Sq<P>,
+    path: Path<P>,
+    claim: Claim,
+}
+
+impl<P: Platform> Requester<P> {
+    pub(crate) fn new(queue: P::SendQueue) -> Result<Self> {
+        Ok(Self {
+            sq: Sq::new(queue)?,
+            path: Path::Datagram,
+            claim: Claim::Free,
+        })
+    }
+
+    pub(crate) fn queue(&self) -> &P::SendQueue {
+        self.sq.outstanding.source()
+    }
+
+    pub(crate) fn settings(&self) -> &QpSettings {
+        &self.sq.settings
+    }
+
+    pub(crate) fn next_psn(&self) -> Psn {
+        sequence::psn(self.sq.sequence.assigned())
+    }
+
+    /// Whether any request is in progress.
+    pub(crate) fn is_busy(&self) -> bool {
+        self.sq.outstanding.front().is_some()
+    }
+
+    pub(super) fn configure(&mut self, cx: impl Context<P>, from: QpState, change: &Change) {
+        if let Some(peer) = change.peer.filter(|_| change.sets_path(from)) {
+            let dest = QpNumber(change.settings.dest_qp);
+            self.path = match peer.local {
+                true => Path::Local(Local::new(peer.path)),
+                false => Path::Wire(Wire::new(cx.route(peer.path, dest), &peer.path)),
+            };
+        }
+        self.sq.configure(from, change);
+        if from == QpState::Sqe {
+            // What was posted before the consumer saw the error must not run.
+            self.abandon();
+            (0..=self.queue().capacity()).for_each(|_| _ = self.sq.flush_one(cx));
+        }
+    }
+
+    /// Forgets every request, without completions.
+    pub(crate) fn clear(&mut self) {
+        self.sq.outstanding.clear();
+        self.abandon();
+    }
+
+    pub(super) fn reset(&mut self) {
+        self.path = Path::Datagram;
+        self.sq.reset();
+    }
+
+    /// Forgets how far the requests in progress had come.
+    fn abandon(&mut self) {
+        self.sq.abandon();
+        match &mut self.path {
+            Path::Datagram => {}
+            Path::Local(local) => local.abandon(),
+            Path::Wire(wire) => wire.abandon(),
+        }
+    }
+
+    /// Takes a turn for a doorbell or a worker, who has seen `state`.
+    #[inline]
+    pub(crate) fn run(&mut self, cx: impl Context<P>, state: QpState, caller: &mut Caller) -> Turn {
+        if cx.kind() == QpKind::Rc {
+            return match &mut self.path {
+                Path::Wire(wire) if is_sending(state) => wire.run(cx, &mut self.sq, state),
+                _ => self.turn(cx, state),
+            };
+        }
+        if !self.claim.admits(caller) {
+            return Turn::Idle;
+        }
+        let turn = self.turn(cx, state);
+        self.claim
+            .settle(caller, core::mem::take(&mut self.sq.emitted), turn)
+    }
+
+    /// Leaves the turns that `caller` still owes to a worker.
+    pub(crate) fn hand_over(&mut self, cx: impl Context<P>, caller: Caller) {
+        self.claim.hand_over(caller);
+        cx.wake(Half::Requester);
+    }
+
+    /// What a worker does before its turns: it acts on the timer, if that has run out.
+    pub(crate) fn take_over(&mut self, cx: impl Context<P>) -> Caller {
+        if let Some(wait) = self.sq.retry.expire(cx).filter(|_| is_sending(cx.state())) {
+            match (wait, &mut self.path) {
+                (Wait::Answer { unacked }, Path::Wire(wire)) => {
+                    wire.overdue(cx, &mut self.sq, unacked)
+                }
+                (Wait::PeerFault, Path::Local(local)) => local.fault_overdue(cx, &mut self.sq),
+                (Wait::Silence, _) => self.sq.time_out(cx),
+                _ => {}
+            }
+            self.sq.retire(cx);
+        }
+        self.claim.take_over()
+    }
+
+    #[inline]
+    fn turn(&mut self, cx: impl Context<P>, state: QpState) -> Turn {
+        let budget = &mut Budget::new();
+        match (state, &mut self.path) {
+            (QpState::Error | QpState::Sqe, _) => {
+                self.abandon();
+                while !budget.is_spent() && self.sq.flush_one(cx).is_some() {
+                    budget.spend(0);
+                }
+            }
+            _ if !is_sending(state) => {}
+            (_, Path::Wire(wire)) => return wire.turn(cx, &mut self.sq, state),
+            _ if self.sq.retry.is_paused() => {}
+            (_, Path::Local(local)) => {
+                self.sq.each_request(cx, state, budget, |sq, wqe, budget| {
+                    local.copy(cx, sq, wqe, budget)
+                })
+            }
+            (_, Path::Datagram) => self.sq.each_request(cx, state, budget, |sq, wqe, budget| {
+                datagram::send(cx, sq, wqe, budget)
+            }),
+        }
+        budget.turn()
+    }
+
+    /// Handles an answer, and says whether it was for this queue pair as it is now.
+    #[inline]
+    pub(crate) fn receive(&mut self, cx: impl Context<P>, packet: &Packet<'_>) -> bool {
+        match &mut self.path {
+            Path::Wire(wire) => wire.receive(cx, &mut self.sq, packet),
+            _ => false,
+        }
+    }
+}

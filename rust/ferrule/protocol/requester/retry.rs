@@ -1,0 +1,122 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! When to send again: the requester's one timer, and its retry counts (IBA 9.7.6.1).
+//!
+//! A message costs no clock reading. The timer is started when it is off, and on expiry it looks at
+//! whether anything was acknowledged meanwhile. A timeout thus takes between one and four periods,
+//! which the specification allows (IBA 9.7.6.1.3).
+
+use super::Blocked;
+use crate::protocol::{
+    context::{Instant, Scheduler},
+    time::{has_passed, ENDLESS_RNR_RETRIES},
+    Half,
+};
+use kernel::{prelude::*, time::Delta};
+
+/// What the timer runs for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Wait {
+    /// For an answer. `unacked` is the oldest packet without one when the wait began.
+    Answer { unacked: u64 },
+    /// For memory, or for room in the host's queues. Nothing is sent meanwhile.
+    Room,
+    /// For as long as an RNR NAK said. Nothing is sent meanwhile.
+    Rnr,
+    /// A local peer took no notice. Nothing is sent until it ends, and that spends a retry.
+    Silence,
+    /// For a local peer's page fault.
+    PeerFault,
+}
+
+#[derive(Clone, Copy)]
+struct Timer {
+    wait: Wait,
+    deadline: Instant,
+}
+
+#[derive(Default)]
+pub(super) struct Retry {
+    timer: Option<Timer>,
+    /// The retries spent since the last progress.
+    timeouts: u8,
+    rnr_naks: u8,
+}
+
+impl Retry {
+    /// Starts the timer, in place of what it ran for.
+    pub(super) fn wait(&mut self, cx: impl Scheduler, wait: Wait, time: Delta) -> Blocked {
+        let deadline = cx.now() + time;
+        self.timer = Some(Timer { wait, deadline });
+        cx.wake_at(Half::Requester, deadline);
+        Blocked
+    }
+
+    #[inline]
+    pub(super) fn waits_for(&self) -> Option<Wait> {
+        self.timer.map(|timer| timer.wait)
+    }
+
+    #[inline]
+    pub(super) fn is_paused(&self) -> bool {
+        matches!(
+            self.waits_for(),
+            Some(Wait::Room | Wait::Rnr | Wait::Silence)
+        )
+    }
+
+    #[inline]
+    pub(super) fn stop(&mut self) {
+        self.timer = None;
+    }
+
+    /// Stops the timer if it has run out, and says what for. A worker also runs for other reasons.
+    pub(super) fn expire(&mut self, cx: impl Scheduler) -> Option<Wait> {
+        let timer = self
+            .timer
+            .take_if(|timer| has_passed(timer.deadline, cx.now()));
+        timer.map(|timer| timer.wait)
+    }
+
+    /// Restores the retry counts.
+    #[inline]
+    pub(super) fn progressed(&mut self) {
+        (self.timeouts, self.rnr_naks) = (0, 0);
+    }
+
+    /// Spends a retry on a timeout, if `allowed` leaves one.
+    pub(super) fn spend(&mut self, allowed: u8) -> bool {
+        self.timeouts = self.timeouts.saturating_add(1);
+        self.timeouts <= allowed
+    }
+
+    /// Spends a retry on an RNR NAK, if `allowed` leaves one. The NAK shows that the peer is there.
+    pub(super) fn spend_rnr(&mut self, allowed: u8) -> bool {
+        (self.timeouts, self.rnr_naks) = (0, self.rnr_naks.saturating_add(1));
+        allowed == ENDLESS_RNR_RETRIES || self.rnr_naks <= allowed
+    }
+
+    /// How many timeouts there were since the last progress.
+    pub(super) fn timeouts(&self) -> u8 {
+        self.timeouts
+    }
+
+    /// How many RNR NAKs came since the last progress.
+    pub(super) fn rnr_naks(&self) -> u8 {
+        self.rnr_naks
+    }
+}
+
+#[kunit_tests(ferrule_retry)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn counts_retries_from_the_last_progress() {
+        let mut retry = Retry::default();
+        assert!(retry.spend(1) && !retry.spend(1));
+        retry.progressed();
+        assert!(retry.spend(1) && !retry.spend_rnr(0));
+        assert!((0..300).all(|_| retry.spend_rnr(ENDLESS_RNR_RETRIES)));
+    }
+}

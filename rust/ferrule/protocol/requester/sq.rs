@@ -1,0 +1,249 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The rules of a send queue that hold on every path: order, retries, failure and completion.
+
+use super::{
+    outstanding::{Outstanding, Progress, Wqe},
+    retry::{Retry, Wait},
+    sequence::Sequence,
+    Blocked,
+};
+use crate::{
+    counters::Counter,
+    protocol::{
+        context::{Completion, Consumer, Context, Platform},
+        dma::PageWait,
+        state::{self, Change},
+        stop::Stop,
+        time, Budget, Cause, Effect, Half,
+    },
+    queue::Action,
+    wire::Nak,
+};
+use kernel::{prelude::*, time::Delta};
+use rdma::ib::{Event, QpKind, QpSettings, QpState, Status};
+
+pub(super) struct Sq<P: Platform> {
+    pub(super) settings: QpSettings,
+    pub(super) outstanding: Outstanding<P::SendQueue>,
+    pub(super) sequence: Sequence,
+    pub(super) retry: Retry,
+    /// For the memory that is sent, and for both ends on the local path.
+    pub(super) page: PageWait<P::Fault>,
+    /// Whether an unreliable service has sent packets in this turn.
+    pub(super) emitted: bool,
+    notify_drained: bool,
+}
+
+impl<P: Platform> Sq<P> {
+    pub(super) fn new(queue: P::SendQueue) -> Result<Self> {
+        Ok(Self {
+            settings: QpSettings::default(),
+            outstanding: Outstanding::new(queue)?,
+            sequence: Sequence::default(),
+            retry: Retry::default(),
+            page: PageWait::new(),
+            emitted: false,
+            notify_drained: false,
+        })
+    }
+
+    pub(super) fn configure(&mut self, from: QpState, change: &Change) {
+        self.settings = change.settings;
+        match (from, change.to) {
+            (QpState::Rtr, QpState::Rts) => {
+                self.sequence = Sequence::new(self.settings.sq_psn.into())
+            }
+            (QpState::Rts, QpState::Sqd) => self.notify_drained = change.notify_drained,
+            (QpState::Sqd, QpState::Sqd) => {}
+            _ => self.notify_drained = false,
+        }
+    }
+
+    pub(super) fn reset(&mut self) {
+        self.outstanding.clear();
+        self.abandon();
+        (self.settings, self.sequence) = (QpSettings::default(), Sequence::default());
+        self.notify_drained = false;
+    }
+
+    /// Forgets how far the requests in progress had come.
+    pub(super) fn abandon(&mut self) {
+        self.outstanding.abandon();
+        self.sequence = Sequence::new(self.sequence.assigned());
+        self.retry = Retry::default();
+        self.page.clear();
+    }
+
+    /// Calls `send` on each request in order, until one is blocked or the budget is spent.
+    #[inline]
+    pub(super) fn each_request(
+        &mut self,
+        cx: impl Context<P>,
+        state: QpState,
+        budget: &mut Budget,
+        mut send: impl FnMut(&mut Self, &Wqe, &mut Budget) -> Result<(), Blocked>,
+    ) {
+        while !budget.is_spent() {
+            if self.outstanding.unsent().is_none() && (state != QpState::Rts || !self.fetch(cx)) {
+                break;
+            }
+            let step = self.start(cx).and_then(|wqe| {
+                match self.sequence.cursor() < wqe.psns.end {
+                    true => send(self, &wqe, budget)?,
+                    false => budget.spend(0),
+                }
+                if self.sequence.cursor() >= wqe.psns.end {
+                    self.outstanding.advance();
+                }
+                Ok(())
+            });
+            if !self.retire(cx) || step.is_err() {
+                return;
+            }
+        }
+        self.report_drained(cx);
+    }
+
+    #[inline]
+    fn fetch(&mut self, cx: impl Consumer) -> bool {
+        self.outstanding
+            .fetch(|number| cx.address_handle(number))
+            .is_some()
+    }
+
+    /// Records that the packets before `end` have arrived.
+    #[inline]
+    pub(super) fn acknowledge(&mut self, end: u64) {
+        if self.sequence.acknowledge(end) {
+            self.retry.progressed();
+        }
+    }
+
+    /// Goes back to the oldest packet that is not acknowledged.
+    pub(super) fn rewind(&mut self) {
+        self.sequence.rewind();
+        self.outstanding.rewind();
+    }
+
+    pub(super) fn ack_timeout(&self) -> Delta {
+        time::ack_timeout(self.settings.timeout, self.retry.timeouts())
+    }
+
+    /// Spends a retry and goes back, or fails the oldest request.
+    pub(super) fn time_out(&mut self, cx: impl Consumer) {
+        if self.retry.spend(self.settings.retry_cnt) {
+            cx.count(Counter::Retransmissions, 1);
+            self.rewind();
+        } else {
+            cx.count(Counter::RetriesExceeded, 1);
+            self.fail_oldest(cx, Status::RetriesExceeded, Cause::RetriesExceeded);
+        }
+    }
+
+    /// Spends an RNR retry and waits as long as `code` says, or fails the oldest request.
+    pub(super) fn not_ready(&mut self, cx: impl Consumer, wait: Wait, code: u8) -> Blocked {
+        cx.count(Counter::ReceivedRnr, 1);
+        if self.retry.spend_rnr(self.settings.rnr_retry) {
+            return self.retry.wait(cx, wait, time::rnr(code));
+        }
+        cx.count(Counter::RnrRetriesExceeded, 1);
+        self.fail_oldest(cx, Status::RnrRetriesExceeded, Cause::RnrRetriesExceeded)
+    }
+
+    /// Fails the oldest request, which the peer has answered with `nak`.
+    #[cold]
+    pub(super) fn rejected(&mut self, cx: impl Consumer, nak: Nak) -> Blocked {
+        let status = match nak {
+            Nak::InvalidRequest => Status::RemoteInvalidRequest,
+            Nak::RemoteAccess => Status::RemoteAccess,
+            Nak::RemoteOperation => Status::RemoteOperation,
+            Nak::Sequence | Nak::Other => Status::BadResponse,
+        };
+        self.fail_oldest(cx, status, Cause::Nak(nak))
+    }
+
+    /// Acts on a stop in the memory of `wqe`. A page fault wakes the requester by itself.
+    #[cold]
+    pub(super) fn stopped(&mut self, cx: impl Consumer, wqe: &Wqe, stop: Stop) -> Blocked {
+        match stop {
+            Stop::Protection(cause) => self.fail(cx, wqe.position, Status::LocalProtection, cause),
+            _ => Blocked,
+        }
+    }
+
+    pub(super) fn fail_oldest(
+        &mut self,
+        cx: impl Consumer,
+        status: Status,
+        cause: Cause,
+    ) -> Blocked {
+        self.fail(cx, self.outstanding.head(), status, cause)
+    }
+
+    /// Marks the request at `position` to complete with `status` when its time comes.
+    #[cold]
+    pub(super) fn fail(
+        &mut self,
+        cx: impl Consumer,
+        position: u32,
+        status: Status,
+        cause: Cause,
+    ) -> Blocked {
+        if let Some(id) = self.outstanding.fail(position, status) {
+            cx.note(Effect::Send { id, status }, cause);
+        }
+        Blocked
+    }
+
+    /// Completes the oldest requests that have ended. Says whether the send queue still works.
+    #[inline]
+    pub(super) fn retire(&mut self, cx: impl Consumer) -> bool {
+        while let Some(entry) = self.outstanding.front() {
+            let status = match entry.progress {
+                Progress::Failed(status) => status,
+                Progress::Started(psns) if psns.end <= self.sequence.unacked() => Status::Success,
+                _ => break,
+            };
+            let (request, succeeded) = (&entry.request, status == Status::Success);
+            let completion =
+                Completion::new(request.id, request.action.kind(), status, request.len);
+            let visible = request.signaled || !succeeded;
+            if succeeded && matches!(request.action, Action::Send(_) | Action::Datagram { .. }) {
+                cx.count(Counter::Sends, 1);
+            }
+            self.outstanding.pop();
+            // Whoever sees the completion must find the state that it implies.
+            match cx.kind() {
+                _ if succeeded => {}
+                QpKind::Rc => _ = state::enter_error(cx),
+                _ => state::enter_send_error(cx),
+            }
+            let kept = !visible || state::complete(cx, Half::Requester, &completion);
+            if !kept || !succeeded {
+                return false;
+            }
+        }
+        self.report_drained(cx);
+        true
+    }
+
+    #[inline]
+    fn report_drained(&mut self, cx: impl Consumer) {
+        if self.notify_drained && self.outstanding.front().is_none() {
+            self.notify_drained = false;
+            cx.raise(Event::SqDrained);
+        }
+    }
+
+    /// Completes the oldest request as flushed, if there is one.
+    pub(super) fn flush_one(&mut self, cx: impl Consumer) -> Option<()> {
+        if self.outstanding.front().is_none() {
+            self.outstanding.fetch(|_| None)?;
+        }
+        let request = self.outstanding.pop()?;
+        let completion = Completion::new(request.id, request.action.kind(), Status::Flushed, 0);
+        state::complete(cx, Half::Requester, &completion);
+        Some(())
+    }
+}

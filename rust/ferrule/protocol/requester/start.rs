@@ -1,0 +1,91 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Starting a request: its place in the order, its checks and its sequence numbers.
+
+use super::{
+    outstanding::{Entry, Progress, Wqe},
+    sq::Sq,
+    Blocked,
+};
+use crate::{
+    protocol::{
+        buffer::Source,
+        context::{Keys, Platform},
+        Cause,
+    },
+    queue::{Action, Request},
+};
+use rdma::ib::Status;
+
+impl<P: Platform> Sq<P> {
+    /// Returns the request that is being sent, after starting it if it is new.
+    #[inline]
+    pub(super) fn start(&mut self, cx: impl Keys) -> Result<Wqe, Blocked> {
+        let Entry { request, progress } = *self.outstanding.unsent().ok_or(Blocked)?;
+        let psns = match progress {
+            Progress::Started(psns) => psns,
+            Progress::Posted if self.may_start(&request) => {
+                let packets = self.admit(cx, &request)?;
+                let psns = self.sequence.assign(packets);
+                self.outstanding.start(psns);
+                psns
+            }
+            _ => return Err(Blocked),
+        };
+        Ok(Wqe {
+            request,
+            position: self.outstanding.next(),
+            psns,
+        })
+    }
+
+    /// Whether `request` need not wait for earlier ones to complete.
+    #[inline]
+    fn may_start(&self, request: &Request) -> bool {
+        let due = self.outstanding.responses_due();
+        match request.action {
+            _ if request.fence && due != 0 => false,
+            // An earlier request may need the key for a retransmission or a response.
+            Action::Invalidate(key) => !self.outstanding.uses(key),
+            action => !action.wants_response() || due < self.settings.max_rd_atomic.max(1),
+        }
+    }
+
+    /// Checks a new request and says how many sequence numbers it takes. One that takes none
+    /// changes a key of this side, and is carried out here.
+    #[inline]
+    fn admit(&mut self, cx: impl Keys, request: &Request) -> Result<u32, Blocked> {
+        use Status::{LocalOperation, LocalProtection, WindowBind};
+
+        let (position, len) = (self.outstanding.next(), request.len);
+        let (result, status) = match request.action {
+            Action::Invalid(bad) => (Err(Cause::BadWqe(bad)), bad.status()),
+            _ if cx.injects_failure() => (Err(Cause::InjectedFailure), Status::General),
+            Action::Invalidate(key) => (on_key(cx.invalidate(key, false)), LocalOperation),
+            Action::Register(register) => (on_key(cx.fast_register(register)), LocalOperation),
+            Action::Bind(bind) => (on_key(cx.bind(bind)), WindowBind),
+            action if action.fills_buffer() && self.settings.max_rd_atomic == 0 => {
+                (Err(Cause::NoRdAtomic), LocalOperation)
+            }
+            action => {
+                let packets = match action {
+                    Action::Send(_) | Action::Write(..) | Action::Read(_) => {
+                        len.div_ceil(self.settings.mtu.bytes()).max(1)
+                    }
+                    _ => 1,
+                };
+                let checked = match self.outstanding.memory(cx.accessor(), position, request) {
+                    Source::Memory(buffer) => buffer.check(cx),
+                    Source::Bytes(_) => Ok(()),
+                };
+                (checked.map(|()| packets), LocalProtection)
+            }
+        };
+        result.map_err(|cause| self.fail(cx, position, status, cause))
+    }
+}
+
+/// The result of a request that changes a key, and takes no sequence number.
+fn on_key(result: Result<(), crate::memory::Refusal>) -> Result<u32, Cause> {
+    result.map(|()| 0).map_err(Cause::Refused)
+}

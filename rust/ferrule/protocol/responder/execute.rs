@@ -1,0 +1,412 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Carrying out a peer's requests (IBA 9.7.4), and refusing them (IBA 9.9.3).
+//!
+//! [`Executor::execute`] is the one dispatch for packets and for the local path. Its `cx` is the
+//! responder's, while its [`Dma`] belongs to whoever a page fault is to wake: the responder for a
+//! packet, and the requester on the local path.
+
+use super::receive::{Check, Delivery, Receiver};
+use crate::{
+    counters::Counter,
+    limits::MAX_MESSAGE,
+    memory::{Need, Range},
+    protocol::{
+        buffer::{Buffer, Slice},
+        context::{Consumer, Keys, Network},
+        dma::Dma,
+        state,
+        stop::Stop,
+        Cause, Effect,
+    },
+    wire::{Aeth, Deth, Extra, Nak, Op, Origin, Position, Psn, Reth, Syndrome},
+};
+use rdma::ib::{AccessFlag, CompletionKind, Datagram, Event, Mtu, QpKind, QpSettings, Status};
+
+/// The bytes of network header that precede a datagram in its buffer.
+const GRH: u32 = 40;
+
+/// How a request came.
+#[derive(Clone, Copy)]
+pub(in crate::protocol) enum Via<'a> {
+    /// As a packet of a connected service.
+    Packet,
+    /// As any run of bytes of a message of `len`, from a requester of this link with this `mtu`.
+    /// Such a run may be done in part.
+    Local { mtu: Mtu, len: u32 },
+    /// As a datagram, on either path.
+    Datagram(&'a Origin),
+}
+
+/// A request, or a part of one.
+pub(in crate::protocol) struct Incoming<'a> {
+    pub(in crate::protocol) op: Op,
+    pub(in crate::protocol) solicited: bool,
+    pub(in crate::protocol) data: Slice<'a>,
+    pub(in crate::protocol) via: Via<'a>,
+}
+
+/// What a reliable service owes its requester for a request that has been carried out.
+#[derive(Clone, Copy)]
+pub(in crate::protocol) enum Reply {
+    Ack,
+    /// These bytes. Their key is checked as they are read.
+    Read(Range),
+    /// The word that an atomic found.
+    Atomic(u64),
+    /// A response with no data.
+    Empty,
+}
+
+/// Where a SEND or WRITE goes.
+#[derive(Clone, Copy)]
+enum Target {
+    Receive,
+    Region(Range),
+}
+
+/// A SEND or WRITE that has begun.
+#[derive(Clone, Copy)]
+struct Message {
+    target: Target,
+    placed: u32,
+}
+
+pub(in crate::protocol) struct Executor {
+    pub(super) settings: QpSettings,
+    expected: Psn,
+    /// How many messages have completed.
+    msn: u32,
+    message: Option<Message>,
+    receiver: Receiver,
+}
+
+/// The memory that `reth` names, unless that is more than a message may have.
+pub(super) fn range_of(Reth { iova, key, len }: Reth) -> Result<Range, Stop> {
+    match len <= MAX_MESSAGE {
+        true => Ok(Range { key, iova, len }),
+        false => Err(Stop::invalid(Cause::MessageLength)),
+    }
+}
+
+impl Executor {
+    pub(super) fn new() -> Self {
+        Self {
+            settings: QpSettings::default(),
+            expected: Psn::default(),
+            msn: 0,
+            message: None,
+            receiver: Receiver::default(),
+        }
+    }
+
+    #[inline]
+    pub(super) fn expected(&self) -> Psn {
+        self.expected
+    }
+
+    #[inline]
+    pub(in crate::protocol) fn expect(&mut self, psn: Psn) {
+        self.expected = psn;
+    }
+
+    #[inline]
+    pub(super) fn aeth(&self, syndrome: Syndrome) -> Aeth {
+        Aeth {
+            syndrome,
+            msn: self.msn,
+        }
+    }
+
+    #[inline]
+    pub(super) fn in_message(&self) -> bool {
+        self.message.is_some()
+    }
+
+    #[inline]
+    pub(super) fn allow(&self, right: AccessFlag) -> Result<(), Stop> {
+        match self.settings.access.contains(right) {
+            true => Ok(()),
+            false => Err(Stop::invalid(Cause::QpAccess(right))),
+        }
+    }
+
+    #[inline]
+    pub(in crate::protocol) fn execute<C: Keys + Network>(
+        &mut self,
+        cx: C,
+        dma: &mut Dma<'_, C>,
+        incoming: &Incoming<'_>,
+    ) -> Result<Reply, Stop> {
+        let reply = match (incoming.op, incoming.via) {
+            (
+                Op::Send { position, extra }
+                | Op::Write {
+                    position, extra, ..
+                },
+                _,
+            ) => {
+                return self
+                    .place(cx, dma, incoming, position, extra)
+                    .map(|()| Reply::Ack);
+            }
+            (Op::Datagram { deth, extra }, Via::Datagram(origin)) => {
+                return self
+                    .datagram(cx, dma, incoming, origin, deth, extra)
+                    .map(|()| Reply::Ack);
+            }
+            _ if self.in_message() => return Err(Stop::invalid(Cause::OpcodeSequence)),
+            (Op::Read(_), _) if incoming.data.len != 0 => {
+                return Err(Stop::invalid(Cause::ReadPayload))
+            }
+            (Op::Read(reth), _) => {
+                self.check_length(incoming, Position::Only)?;
+                Reply::Read(self.admit_read(reth)?)
+            }
+            _ => self.operate(cx, dma, incoming)?,
+        };
+        self.msn = self.msn.wrapping_add(1);
+        Ok(reply)
+    }
+
+    /// Checks that the requester cuts messages at this side's path MTU.
+    #[inline]
+    fn check_length(&self, incoming: &Incoming<'_>, position: Position) -> Result<(), Stop> {
+        let own = self.settings.mtu;
+        let least = match position {
+            Position::First | Position::Middle => own.bytes(),
+            Position::Last => 1,
+            Position::Only => 0,
+        };
+        match incoming.via {
+            Via::Local { mtu, len } if mtu != own && len > mtu.min(own).bytes() => {
+                Err(Stop::invalid(Cause::MtuMismatch))
+            }
+            Via::Packet if !(least..=own.bytes()).contains(&incoming.data.len) => {
+                Err(Stop::invalid(Cause::PacketLength))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Stores a part of a SEND or WRITE, and ends the message with its last.
+    #[inline]
+    fn place<C: Keys>(
+        &mut self,
+        cx: C,
+        dma: &mut Dma<'_, C>,
+        incoming: &Incoming<'_>,
+        position: Position,
+        extra: Extra,
+    ) -> Result<(), Stop> {
+        self.check_length(incoming, position)?;
+        let mut message = self.open(cx, &incoming.op, position)?;
+        let last = position.is_last();
+        let end = u64::from(message.placed) + u64::from(incoming.data.len);
+        let target = match message.target {
+            Target::Region(range) => {
+                if last && extra != Extra::None {
+                    self.receiver.take(cx)?;
+                }
+                if end > range.len.into() || last && end != range.len.into() {
+                    return Err(Stop::invalid(Cause::WriteLength));
+                }
+                Buffer::remote(cx.accessor(), range, Need::RemoteWrite)
+            }
+            Target::Receive => {
+                let wanted = match incoming.via {
+                    Via::Local { len, .. } => end.max(len.into()),
+                    _ => end,
+                };
+                let check = match message.placed {
+                    0 if last && wanted <= self.settings.mtu.bytes().into() => Check::Wanted,
+                    0 => Check::All,
+                    _ => Check::Nothing,
+                };
+                self.receiver.buffer(cx, wanted, check)?
+            }
+        };
+        let copied = dma.copy(&incoming.data, &target, message.placed);
+        message.placed = message.placed.saturating_add(dma.copied);
+        if copied.is_ok() || matches!(incoming.via, Via::Local { .. }) && dma.copied != 0 {
+            self.message = Some(message);
+        }
+        copied?;
+        match last {
+            true => self.close(cx, &message, extra, incoming.solicited),
+            false => Ok(()),
+        }
+    }
+
+    /// The message that `op` begins or continues.
+    #[inline]
+    fn open(&self, cx: impl Consumer, op: &Op, position: Position) -> Result<Message, Stop> {
+        // An unreliable service may have lost the end of the previous message.
+        let begins = position.is_first() && (!self.in_message() || cx.kind() != QpKind::Rc);
+        let target = match (op, self.message.filter(|_| !position.is_first())) {
+            (
+                Op::Send { .. },
+                Some(
+                    message @ Message {
+                        target: Target::Receive,
+                        ..
+                    },
+                ),
+            )
+            | (
+                Op::Write { .. },
+                Some(
+                    message @ Message {
+                        target: Target::Region(_),
+                        ..
+                    },
+                ),
+            ) => return Ok(message),
+            (Op::Send { .. }, _) if begins => Target::Receive,
+            (
+                Op::Write {
+                    reth: Some(reth), ..
+                },
+                _,
+            ) if begins => {
+                self.allow(AccessFlag::RemoteWrite)?;
+                Target::Region(range_of(*reth)?)
+            }
+            _ => return Err(Stop::invalid(Cause::OpcodeSequence)),
+        };
+        Ok(Message { target, placed: 0 })
+    }
+
+    #[inline]
+    fn close(
+        &mut self,
+        cx: impl Keys,
+        message: &Message,
+        extra: Extra,
+        solicited: bool,
+    ) -> Result<(), Stop> {
+        if let Extra::Invalidate(key) = extra {
+            cx.invalidate(key, true).map_err(|refusal| {
+                let (status, cause) = (Status::RemoteInvalidRequest, Cause::Refused(refusal));
+                Stop::at_receive(Nak::RemoteAccess, status, cause)
+            })?;
+        }
+        self.message = None;
+        self.msn = self.msn.wrapping_add(1);
+        let kind = match (message.target, extra) {
+            (Target::Receive, _) => CompletionKind::Receive,
+            (Target::Region(_), Extra::None) => return Ok(()),
+            (Target::Region(_), _) => CompletionKind::ReceiveWrite,
+        };
+        let len = message.placed;
+        self.receiver.complete(
+            cx,
+            Delivery {
+                kind,
+                len,
+                extra,
+                solicited,
+                datagram: None,
+            },
+        )
+    }
+
+    fn datagram<C: Keys + Network>(
+        &mut self,
+        cx: C,
+        dma: &mut Dma<'_, C>,
+        incoming: &Incoming<'_>,
+        origin: &Origin,
+        deth: Deth,
+        extra: Extra,
+    ) -> Result<(), Stop> {
+        if deth.qkey != self.settings.qkey {
+            cx.count_qkey_violation();
+            return Err(Stop::invalid(Cause::Qkey));
+        }
+        let total = u64::from(incoming.data.len) + u64::from(GRH);
+        let target = self.receiver.buffer(cx, total, Check::Wanted)?;
+        dma.write(&origin.grh, &target, 0)?;
+        dma.copy(&incoming.data, &target, GRH)?;
+        let delivery = Delivery {
+            kind: CompletionKind::Receive,
+            len: target.wanted,
+            extra,
+            solicited: incoming.solicited,
+            datagram: Some(Datagram {
+                source: deth.source.0,
+                ipv6: origin.source.is_ipv6(),
+                vlan: origin.vlan,
+            }),
+        };
+        self.receiver.complete(cx, delivery)
+    }
+
+    /// Gives up on an unreliable service's message.
+    pub(super) fn drop_message(&mut self, cx: impl Consumer) {
+        self.message = None;
+        cx.count(Counter::DroppedPackets, 1);
+    }
+
+    /// Does what `stop` means on this side, and says what a reliable service tells its requester.
+    #[cold]
+    pub(in crate::protocol) fn refuse(
+        &mut self,
+        cx: impl Consumer,
+        stop: &Stop,
+    ) -> Option<Syndrome> {
+        let syndrome = match *stop {
+            Stop::Nak {
+                nak,
+                receive,
+                cause,
+            } => {
+                self.reject(cx, nak, receive, cause);
+                Syndrome::Nak(nak)
+            }
+            _ => Syndrome::Rnr(self.settings.min_rnr_timer),
+        };
+        if cx.kind() != QpKind::Rc {
+            self.drop_message(cx);
+            return None;
+        }
+        cx.count(
+            Counter::SentRnr,
+            matches!(syndrome, Syndrome::Rnr(_)).into(),
+        );
+        Some(syndrome)
+    }
+
+    fn reject(&mut self, cx: impl Consumer, nak: Nak, receive: Option<Status>, cause: Cause) {
+        let reliable = cx.kind() == QpKind::Rc;
+        // The management layer would lose a buffer for good over a datagram that is too long.
+        let too_long = matches!(cause, Cause::TooLong { .. });
+        let receive = receive.filter(|_| !too_long || cx.kind() != QpKind::Gsi);
+        // Nothing that a peer sends may stop an unreliable service; a bad receive request does.
+        let is_new = (reliable || receive.is_some() && !too_long) && state::enter_error(cx);
+        match receive {
+            Some(status) => {
+                self.message = None;
+                self.receiver.fail(cx, status, Some(cause));
+            }
+            None if reliable => cx.note(Effect::Rejected, cause),
+            None => cx.note(Effect::Dropped, cause),
+        }
+        if is_new && receive.is_none() {
+            cx.raise(match nak {
+                Nak::RemoteAccess => Event::QpAccessError,
+                Nak::InvalidRequest => Event::QpRequestError,
+                _ => Event::QpFatal,
+            });
+        }
+    }
+
+    /// Completes the oldest receive as flushed, if there is one. Those of a shared queue stay there.
+    pub(super) fn flush_one(&mut self, cx: impl Consumer) -> Option<()> {
+        if !cx.shares_receives() {
+            self.receiver.take(cx).ok()?;
+        }
+        self.message = None;
+        self.receiver.fail(cx, Status::Flushed, None)
+    }
+}

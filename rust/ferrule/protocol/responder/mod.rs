@@ -1,0 +1,221 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The responder: takes a peer's requests in order, and waits when it must.
+//!
+//! It is busy while it waits for a page or answers a READ that is longer than one turn. Packets
+//! that arrive meanwhile are kept in the `backlog`, and a worker takes them up in order. `sequence`
+//! decides what each packet is, the [`Executor`] carries it out, `answer` replies, and `stall` is
+//! the wait for a page.
+
+mod answer;
+mod backlog;
+mod execute;
+mod history;
+mod local;
+mod operate;
+mod receive;
+mod sequence;
+mod stall;
+mod stream;
+
+pub(super) use answer::Ends;
+pub(super) use execute::{Executor, Incoming, Reply, Via};
+
+use super::{
+    context::{Consumer, Context, Network, Platform},
+    dma::PageWait,
+    state::Change,
+    Budget, Half, Turn,
+};
+use crate::{
+    ids::QpNumber,
+    wire::{Packet, Psn},
+};
+use answer::Answers;
+use backlog::{Backlog, Kept};
+use history::History;
+use kernel::{prelude::*, time::Delta};
+use rdma::ib::{Event, QpKind, QpState};
+use stall::Stall;
+use stream::Stream;
+
+/// A process posts receives without a doorbell, so a failed queue pair looks for more to flush:
+/// after the first of these times, and at doubling intervals up to the second.
+const FIRST_LOOK: Delta = Delta::from_millis(1);
+const LAST_LOOK: Delta = Delta::from_secs(8);
+
+/// Where the queue pair is in its life, for the events that are raised once.
+#[derive(Clone, Copy, PartialEq)]
+enum Phase {
+    /// No request has come.
+    New,
+    Established,
+    /// The receives have been flushed, and the next look for more is this much later.
+    Flushed(Delta),
+}
+
+pub(crate) struct Responder<P: Platform> {
+    executor: Executor,
+    /// The way back to a connected peer.
+    answers: Option<Answers<P>>,
+    page: PageWait<P::Fault>,
+    stall: Option<Stall>,
+    backlog: Backlog,
+    stream: Option<Stream>,
+    history: History,
+    phase: Phase,
+}
+
+impl<P: Platform> Responder<P> {
+    pub(crate) fn new(kind: QpKind) -> Result<Self> {
+        Ok(Self {
+            executor: Executor::new(),
+            answers: None,
+            page: PageWait::new(),
+            stall: None,
+            backlog: Backlog::default(),
+            stream: None,
+            history: History::new(kind)?,
+            phase: Phase::New,
+        })
+    }
+
+    pub(crate) fn next_psn(&self) -> Psn {
+        self.executor.expected()
+    }
+
+    pub(super) fn configure(&mut self, cx: impl Context<P>, from: QpState, change: &Change) {
+        self.executor.settings = change.settings;
+        if let Some(peer) = change.peer.filter(|_| change.sets_path(from)) {
+            self.answers = Some(Answers::new(
+                cx,
+                peer.path,
+                QpNumber(change.settings.dest_qp),
+            ));
+        }
+        if (from, change.to) == (QpState::Init, QpState::Rtr) {
+            self.executor.expect(Psn::new(change.settings.rq_psn));
+        }
+    }
+
+    /// Forgets everything, without completions.
+    pub(super) fn reset(&mut self, cx: impl Context<P>) {
+        self.abandon(cx);
+        self.history.clear();
+        (self.executor, self.answers, self.phase) = (Executor::new(), None, Phase::New);
+        if !cx.shares_receives() {
+            cx.clear_receives();
+        }
+    }
+
+    /// Stops waiting and answering, and says how many kept packets that drops.
+    fn abandon(&mut self, cx: impl Network) -> usize {
+        self.page.clear();
+        (self.stall, self.stream) = (None, None);
+        self.backlog.clear(cx)
+    }
+
+    #[inline]
+    fn is_busy(&self) -> bool {
+        self.stream.is_some() || !self.backlog.is_empty()
+    }
+
+    /// Whether a request between these `ends` is one to take now.
+    #[inline]
+    fn listens(&mut self, cx: impl Consumer, ends: Ends) -> bool {
+        let state = cx.state();
+        if matches!(state, QpState::Reset | QpState::Init | QpState::Error) {
+            return false;
+        }
+        let Some(answers) = &self.answers else {
+            return cx.kind().is_datagram();
+        };
+        if ends != answers.ends {
+            return false;
+        }
+        if state == QpState::Rtr && self.phase == Phase::New {
+            self.phase = Phase::Established;
+            cx.raise(Event::Established);
+        }
+        true
+    }
+
+    /// Handles a request packet, and says whether it was taken.
+    #[inline]
+    pub(crate) fn receive(&mut self, cx: impl Context<P>, packet: &Packet<'_>) -> bool {
+        if !self.listens(cx, Ends::of(packet.origin)) {
+            return false;
+        }
+        if self.is_busy() || self.stall.is_some() {
+            if let Some(taken) = self.hold_back(cx, packet) {
+                return taken;
+            }
+        }
+        if self.process(cx, packet).is_err() {
+            let kept = self.backlog.push(cx, Kept::copy(packet));
+            self.park(cx, packet.header.psn, kept);
+        } else if self.stream.is_some() && self.run(cx) == Turn::More {
+            cx.continue_here();
+        }
+        true
+    }
+
+    /// Takes a turn at what has been waiting.
+    pub(crate) fn run(&mut self, cx: impl Context<P>) -> Turn {
+        let mut budget = Budget::new();
+        while !budget.is_spent() {
+            if cx.state() == QpState::Error {
+                return self.flush(cx, budget);
+            }
+            if !self.is_busy() || self.still_parked(cx) {
+                return Turn::Idle;
+            }
+            let step = match self.stream {
+                Some(_) => self.answer_read(cx, &mut budget),
+                None => self.process_kept(cx, &mut budget),
+            };
+            if let Err(psn) = step {
+                self.park(cx, psn, true);
+                return Turn::Idle;
+            }
+        }
+        Turn::More
+    }
+
+    /// Handles the oldest kept packet, or returns its PSN if it has to wait for a page.
+    fn process_kept(&mut self, cx: impl Context<P>, budget: &mut Budget) -> Result<(), Psn> {
+        let mut backlog = core::mem::take(&mut self.backlog);
+        let result = backlog.oldest().map_or(Ok(()), |packet| {
+            budget.spend(packet.payload.len());
+            self.process(cx, &packet)
+        });
+        if result.is_ok() {
+            backlog.drop_oldest(cx);
+        }
+        self.backlog = backlog;
+        result
+    }
+
+    fn flush(&mut self, cx: impl Context<P>, mut budget: Budget) -> Turn {
+        self.abandon(cx);
+        while self.executor.flush_one(cx).is_some() {
+            budget.spend(0);
+            if budget.is_spent() {
+                return Turn::More;
+            }
+        }
+        let next_look = match self.phase {
+            Phase::Flushed(last) => last.min(LAST_LOOK) * 2,
+            _ => FIRST_LOOK,
+        };
+        self.phase = Phase::Flushed(next_look);
+        if !cx.shares_receives() {
+            if next_look <= LAST_LOOK && !cx.accessor().kernel {
+                cx.wake_at(Half::Responder, cx.now() + next_look);
+            }
+        } else if next_look == FIRST_LOOK {
+            cx.raise(Event::LastWqeReached);
+        }
+        Turn::Idle
+    }
+}

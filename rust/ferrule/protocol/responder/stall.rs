@@ -1,0 +1,119 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The wait for a page: keeping packets meanwhile, and RNR NAKs when that takes too long.
+
+use super::{backlog::Kept, stream::Stream, Responder};
+use crate::{
+    counters::Counter,
+    protocol::{
+        context::{Context, Instant, Platform},
+        time, Half,
+    },
+    wire::{Op, Packet, Psn, Syndrome},
+};
+use rdma::ib::QpKind;
+
+/// The wait for one packet's page.
+pub(super) struct Stall {
+    pub(super) psn: Psn,
+    deadline: Instant,
+    /// How often the packet has come again.
+    repeats: u8,
+    /// How many RNR NAKs it has caused.
+    naks: u8,
+}
+
+impl<P: Platform> Responder<P> {
+    /// Keeps or drops a packet that must not be handled now, and says whether it was taken. Returns
+    /// `None` for one that may be handled.
+    #[cold]
+    pub(super) fn hold_back(&mut self, cx: impl Context<P>, packet: &Packet<'_>) -> Option<bool> {
+        let (psn, busy) = (packet.header.psn, self.is_busy());
+        if cx.kind() != QpKind::Rc {
+            return busy.then(|| self.backlog.push(cx, Kept::copy(packet)));
+        }
+        match self.stall.as_mut().filter(|_| self.page.is_waiting()) {
+            // The requester was told to come back to the stalled packet.
+            Some(stall) if !busy => return stall.psn.is_before(psn).then_some(false),
+            None if !busy => return None,
+            Some(stall) if stall.psn == psn => {
+                cx.count(Counter::DuplicateRequests, 1);
+                stall.repeats = stall.repeats.saturating_add(1);
+                if stall.repeats >= time::MAX_REPEATS {
+                    self.give_up(cx);
+                }
+                return Some(true);
+            }
+            _ => {}
+        }
+        // A requester that goes back to a READ wants nothing that was under way.
+        let behind = |stream: &Stream| !stream.psn().is_before(psn);
+        if matches!(packet.header.op, Op::Read(_)) && self.stream.as_ref().is_some_and(behind) {
+            self.abandon(cx);
+            return None;
+        }
+        if self
+            .backlog
+            .newest()
+            .is_some_and(|kept| !kept.is_before(psn))
+        {
+            cx.count(Counter::DuplicateRequests, 1);
+            return Some(true);
+        }
+        let kept = self.backlog.push(cx, Kept::copy(packet));
+        if !kept && self.page.is_waiting() {
+            self.give_up(cx);
+        }
+        Some(kept)
+    }
+
+    /// Starts or goes on waiting for the page of packet `psn`, if that could be `kept`.
+    #[cold]
+    pub(super) fn park(&mut self, cx: impl Context<P>, psn: Psn, kept: bool) {
+        // Each packet gets a deadline of its own, so the requester must hear of each step, or a run
+        // of slow pages would use up its retries.
+        if let Some(answers) = &mut self.answers {
+            answers.catch_up(cx, &self.executor);
+        }
+        let stall = self.stall.take().filter(|stall| stall.psn == psn);
+        let stall = self.stall.insert(stall.unwrap_or_else(|| Stall {
+            psn,
+            deadline: cx.now() + time::fault_wait(&self.executor.settings),
+            repeats: 0,
+            naks: 0,
+        }));
+        match kept && stall.naks == 0 {
+            true => cx.wake_at(Half::Responder, stall.deadline),
+            false => self.give_up(cx),
+        }
+    }
+
+    /// Whether the page is still on its way. If it is overdue, this gives up.
+    pub(super) fn still_parked(&mut self, cx: impl Context<P>) -> bool {
+        let Some(stall) = self.stall.as_ref().filter(|_| self.page.is_waiting()) else {
+            return false;
+        };
+        match time::has_passed(stall.deadline, cx.now()) {
+            true => self.give_up(cx),
+            false => cx.wake_at(Half::Responder, stall.deadline),
+        }
+        true
+    }
+
+    /// Stops keeping packets. A reliable service keeps the fault, to report it if it fails.
+    fn give_up(&mut self, cx: impl Context<P>) {
+        if cx.kind() != QpKind::Rc {
+            let dropped = self.abandon(cx).saturating_sub(1);
+            cx.count(Counter::DroppedPackets, dropped as u64);
+            return self.executor.drop_message(cx);
+        }
+        self.backlog.clear(cx);
+        self.stream = None;
+        if let (Some(stall), Some(answers)) = (&mut self.stall, &mut self.answers) {
+            let code = time::fault_rnr_code(stall.naks);
+            stall.naks = stall.naks.saturating_add(1);
+            cx.count(Counter::SentRnr, 1);
+            answers.nak(cx, &self.executor, stall.psn, Syndrome::Rnr(code));
+        }
+    }
+}

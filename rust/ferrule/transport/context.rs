@@ -1,0 +1,290 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The kernel's services as the protocol sees them. `network` has those of the wire.
+
+use super::{Port, Qp};
+use crate::{
+    counters::Counter,
+    ids::{Key, QpNumber},
+    inject::FAIL_QP,
+    memory::{self, Accessor, Bind, Denied, FastReg, Need, Range, Refusal},
+    protocol::{
+        context::{
+            Completion, Consumer, Context, Fault, Hold, Instant, Keys, Lookup, Platform, Scheduler,
+            SendQueue,
+        },
+        Cause, Effect, Half, Responder,
+    },
+    queue::{self, Destination, Receive, Request},
+    wire::Route,
+};
+use kernel::{
+    cpu::CpuId,
+    sync::{atomic::Full, Arc},
+};
+use rdma::{
+    base::{
+        sync::{smp_mb, Bh},
+        Span,
+    },
+    verbs::{self, Event, QpKind, QpState, Sge},
+};
+
+pub(super) struct Kernel;
+
+impl Platform for Kernel {
+    type Fault = memory::Fault;
+    type Route = Route;
+    type SendQueue = queue::SendQueue;
+}
+
+/// Where a step of the protocol runs: on a queue pair, with bottom halves off.
+#[derive(Clone, Copy)]
+pub(super) struct Cx<'a> {
+    pub(super) bh: &'a Bh,
+    pub(super) qp: &'a Arc<Qp>,
+}
+
+impl<'a> Cx<'a> {
+    #[inline]
+    pub(super) fn port(&self) -> &'a Port {
+        &self.qp.port
+    }
+}
+
+impl Context<Kernel> for Cx<'_> {
+    #[inline]
+    fn with_peer<R>(
+        self,
+        number: QpNumber,
+        f: impl FnOnce(Self, &mut Responder<Kernel>) -> R,
+    ) -> Option<R> {
+        let qp = self.port().qps.get(self.bh, number.0)?;
+        Some(f(Self { qp, ..self }, &mut qp.responder.lock(self.bh)))
+    }
+}
+
+impl Scheduler for Cx<'_> {
+    #[inline]
+    fn now(self) -> Instant {
+        Instant::now()
+    }
+
+    #[inline]
+    fn cpu(self) -> u32 {
+        CpuId::current().as_u32()
+    }
+
+    #[inline]
+    fn wake(self, half: Half) {
+        self.qp.work(half).schedule();
+    }
+
+    #[inline]
+    fn wake_at(self, half: Half, deadline: Instant) {
+        self.qp.work(half).schedule_for(deadline);
+    }
+
+    fn continue_here(self) {
+        self.qp.stream();
+    }
+}
+
+impl Consumer for Cx<'_> {
+    #[inline]
+    fn kind(self) -> QpKind {
+        self.qp.kind
+    }
+
+    #[inline]
+    fn accessor(self) -> Accessor {
+        self.qp.who
+    }
+
+    #[inline]
+    fn receiver(self) -> Accessor {
+        Accessor {
+            pd: self.qp.receives.pd,
+            ..self.qp.who
+        }
+    }
+
+    #[inline]
+    fn state(self) -> QpState {
+        self.qp.state()
+    }
+
+    fn swap_state(self, to: QpState) -> QpState {
+        QpState::from_raw(self.qp.state.xchg(to as u32, Full)).unwrap_or(QpState::Error)
+    }
+
+    fn change_state(self, from: QpState, to: QpState) {
+        let _ = self.qp.state.cmpxchg(from as u32, to as u32, Full);
+    }
+
+    #[inline]
+    fn address_handle(self, number: u32) -> Option<Destination> {
+        self.port().resolve(self.bh, self.qp.who.pd, number)
+    }
+
+    fn shares_receives(self) -> bool {
+        self.qp.shares_receives
+    }
+
+    #[inline]
+    fn take_receive(self, room: &mut [Sge]) -> Option<Receive> {
+        self.qp
+            .receives
+            .take(self.bh, self.port().memory.max_sge_len(), room)
+    }
+
+    fn clear_receives(self) {
+        self.qp.receives.clear(self.bh);
+    }
+
+    #[inline]
+    fn push_completion(self, half: Half, completion: &Completion) -> bool {
+        let Completion {
+            id,
+            kind,
+            status,
+            len,
+            extra,
+            datagram,
+            solicited,
+        } = *completion;
+        let (qp, qp_number) = (self.qp.handle, self.qp.number().0);
+        let cq = match half {
+            Half::Requester => &self.qp.send_cq,
+            Half::Responder => &self.qp.recv_cq,
+        };
+        cq.push(
+            &verbs::Completion {
+                id,
+                qp,
+                qp_number,
+                len,
+                status,
+                kind,
+                extra,
+                datagram,
+            },
+            solicited,
+        )
+    }
+
+    fn raise(self, event: Event) {
+        self.qp.upcall.raise(event);
+    }
+
+    #[inline]
+    fn count(self, counter: Counter, value: u64) {
+        self.port().counters.add(counter, value);
+    }
+
+    fn note(self, effect: Effect, cause: Cause) {
+        self.journal(effect, cause);
+    }
+
+    #[inline]
+    fn injects_failure(self) -> bool {
+        FAIL_QP.strikes()
+    }
+}
+
+impl<'a> Keys for Cx<'a> {
+    type Hold = memory::Hold<'a>;
+    type Fault = memory::Fault;
+
+    #[inline]
+    fn check(self, who: &Accessor, range: Range, need: Need) -> Result<(), Refusal> {
+        self.port().memory.check(self.bh, who, range, need)
+    }
+
+    #[inline]
+    fn hold(
+        self,
+        who: &Accessor,
+        range: Range,
+        need: Need,
+        max: u32,
+    ) -> Lookup<Self::Hold, Self::Fault> {
+        match self.port().memory.hold(self.bh, who, range, need, max) {
+            Ok(hold) => Lookup::Held(hold),
+            Err(Denied::Fault(fault)) => Lookup::Fault(fault),
+            Err(Denied::Refused(refusal)) => Lookup::Refused(refusal),
+        }
+    }
+
+    fn watch(self, fault: &Self::Fault) {
+        fault.watch(self.qp.clone());
+    }
+
+    fn invalidate(self, key: Key, remote: bool) -> Result<(), Refusal> {
+        self.port()
+            .memory
+            .invalidate(self.bh, &self.qp.who, key, remote)
+    }
+
+    fn fast_register(self, request: FastReg) -> Result<(), Refusal> {
+        self.port()
+            .memory
+            .fast_register(self.bh, &self.qp.who, request)
+    }
+
+    fn bind(self, request: Bind) -> Result<(), Refusal> {
+        self.port().memory.bind(self.bh, &self.qp.who, request)
+    }
+
+    fn barrier(self) {
+        smp_mb();
+    }
+}
+
+impl Hold for memory::Hold<'_> {
+    #[inline]
+    fn len(&self) -> u32 {
+        self.len()
+    }
+
+    #[inline]
+    fn span(&self, offset: u32) -> Option<Span<'_>> {
+        self.span(offset)
+    }
+}
+
+impl Fault for memory::Fault {
+    fn outcome(&self) -> Option<Result<(), Refusal>> {
+        self.outcome()
+    }
+}
+
+impl SendQueue for queue::SendQueue {
+    fn capacity(&self) -> u32 {
+        self.capacity()
+    }
+
+    #[inline]
+    fn stride(&self) -> usize {
+        self.stride()
+    }
+
+    #[inline]
+    fn take(
+        &mut self,
+        ahead: u32,
+        room: &mut [Sge],
+        ah: impl FnOnce(u32) -> Option<Destination>,
+    ) -> Option<Request> {
+        Self::take(self, ahead, room, ah)
+    }
+
+    #[inline]
+    fn release(&mut self) {
+        self.release();
+    }
+
+    fn clear(&mut self) {
+        self.clear();
+    }
+}

@@ -1,0 +1,148 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Who gives a queue pair its turns: doorbells, packets and workers.
+
+use super::{Cx, Qp};
+use crate::{
+    counters::Counter,
+    memory::Wake,
+    protocol::{
+        context::Instant,
+        state::{is_sending, takes_sends},
+        Budget, Caller, Half, Turn,
+    },
+    wire::Packet,
+};
+use kernel::{
+    prelude::*,
+    sync::{atomic::Relaxed, Arc},
+    time::Delta,
+};
+use rdma::{
+    base::{
+        sync::{cond_resched, Bh},
+        work::Work,
+    },
+    verbs::QpState,
+};
+
+/// How long a READ response waits for the worker of its own CPU. A real-time task that polls there
+/// keeps that worker from running at all.
+const TAKE_OVER: Delta = Delta::from_millis(4);
+
+impl Qp {
+    #[inline]
+    pub(super) fn work(&self, half: Half) -> &Work<Self> {
+        match half {
+            Half::Requester => &self.send_work,
+            Half::Responder => &self.recv_work,
+        }
+    }
+
+    /// Starts what a process has put in its ring.
+    pub(crate) fn doorbell(self: &Arc<Self>) -> Result {
+        if is_sending(self.drive(Caller::default(), cond_resched)) {
+            return Ok(());
+        }
+        let bh = &Bh::disable();
+        let mut requester = self.requester.lock(bh);
+        match self.state() {
+            // Receives have no doorbell of their own.
+            QpState::Error => self.recv_work.schedule(),
+            // The requests are in the ring already, and must not run later.
+            state if !takes_sends(state) => {
+                requester.clear();
+                return Err(EINVAL);
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Gives the requester its turns, calling `rest` between them with bottom halves as they were.
+    /// Returns the state that the last turn found.
+    #[inline]
+    pub(super) fn drive(self: &Arc<Self>, mut caller: Caller, rest: impl Fn()) -> QpState {
+        let mut turns = 0;
+        loop {
+            let bh = Bh::disable();
+            let mut requester = self.requester.lock(&bh);
+            let (cx, state) = (Cx { bh: &bh, qp: self }, self.state());
+            if turns == Budget::TURNS {
+                requester.hand_over(cx, caller);
+                return state;
+            }
+            if requester.run(cx, state, &mut caller) == Turn::Idle {
+                return state;
+            }
+            drop(requester);
+            drop(bh);
+            turns += 1;
+            rest();
+        }
+    }
+
+    pub(super) fn send_job(self: &Arc<Self>) {
+        let bh = Bh::disable();
+        let caller = self.requester.lock(&bh).take_over(Cx { bh: &bh, qp: self });
+        drop(bh);
+        self.drive(caller, cond_resched);
+    }
+
+    /// Gives the responder its turns, telling `after` how each ended. Says how the last did.
+    fn respond(self: &Arc<Self>, after: impl Fn(Turn)) -> Turn {
+        for _ in 0..Budget::TURNS {
+            let bh = Bh::disable();
+            let turn = self.responder.lock(&bh).run(Cx { bh: &bh, qp: self });
+            after(turn);
+            if turn == Turn::Idle {
+                return turn;
+            }
+            drop(bh);
+            cond_resched();
+        }
+        Turn::More
+    }
+
+    /// Has the rest of a READ response sent from this CPU or, if that stays taken, from another.
+    pub(super) fn stream(&self) {
+        self.stream_work.schedule();
+        self.recv_work.schedule_for(Instant::now() + TAKE_OVER);
+    }
+
+    pub(super) fn stream_job(self: &Arc<Self>) {
+        if self.respond(|turn| self.streaming.store(turn == Turn::More, Relaxed)) == Turn::More {
+            self.stream_work.schedule();
+        }
+    }
+
+    pub(super) fn recv_job(self: &Arc<Self>) {
+        if self.streaming.xchg(false, Relaxed) {
+            self.recv_work.schedule_for(Instant::now() + TAKE_OVER);
+        } else if self.respond(|_| ()) == Turn::More {
+            self.recv_work.schedule();
+        }
+    }
+}
+
+impl Wake for Qp {
+    fn wake(&self) {
+        self.send_work.schedule();
+        self.recv_work.schedule();
+    }
+}
+
+impl Cx<'_> {
+    /// Handles a packet for this queue pair.
+    #[inline]
+    pub(super) fn receive(self, packet: &Packet<'_>) {
+        let taken = match Half::of(&packet.header, self.qp.kind) {
+            Some(Half::Requester) => self.qp.requester.lock(self.bh).receive(self, packet),
+            Some(Half::Responder) => self.qp.responder.lock(self.bh).receive(self, packet),
+            None => false,
+        };
+        if !taken {
+            self.port().counters.inc(Counter::DroppedPackets);
+        }
+    }
+}
