@@ -32,6 +32,15 @@ impl<P: Platform> Responder<P> {
         if cx.kind() != QpKind::Rc {
             return busy.then(|| self.backlog.push(cx, Kept::copy(packet)));
         }
+        // A requester that goes back for a response needs it before anything later, and sends again
+        // all that follows. A page that is on its way keeps coming.
+        let waiting = self.stall.as_ref().filter(|_| self.page.is_waiting());
+        let wants_response = !matches!(packet.header.op, Op::Send { .. } | Op::Write { .. });
+        if wants_response && waiting.is_some_and(|stall| psn.is_before(stall.psn)) {
+            self.backlog.clear(cx);
+            (self.stall, self.stream) = (None, None);
+            return None;
+        }
         match self.stall.as_mut().filter(|_| self.page.is_waiting()) {
             // The requester was told to come back to the stalled packet.
             Some(stall) if !busy => return stall.psn.is_before(psn).then_some(false),
