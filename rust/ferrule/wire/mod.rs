@@ -10,6 +10,8 @@ mod batch;
 mod crc;
 mod encode;
 mod endpoint;
+#[cfg(CONFIG_KUNIT = "y")]
+mod format_tests;
 mod header;
 mod icrc;
 mod inbound;
