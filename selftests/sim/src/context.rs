@@ -1,0 +1,368 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The simulated world as the protocol sees it.
+
+use crate::{
+    counters::Counter,
+    ids::{Key, PdId, QpNumber},
+    memory::{Accessor, Bind, FastReg, Need, Range, Refusal},
+    network::{self, Frame},
+    pages::{Fault, FaultState, Hold},
+    protocol::{
+        context::{
+            self, Completion, Consumer, Context, Instant, Keys, Lookup, Network, Platform,
+            Scheduler, SendQueue,
+        },
+        Cause, Effect, Half, Responder,
+    },
+    queue::{Destination, Receive, Request},
+    wire::{self, Header, Origin, Path},
+    world::{self, World},
+};
+use kernel::{prelude::*, time::Delta};
+use rdma::{
+    base::Span,
+    ib::{Event, Mtu, QpKind, QpState, Sge},
+};
+use std::{cell::RefCell, collections::VecDeque, rc::Rc};
+
+pub(crate) struct Simulated;
+
+impl Platform for Simulated {
+    type Fault = Fault;
+    type Route = Path;
+    type SendQueue = Ring;
+}
+
+/// SGEs, or inline data.
+pub(crate) type Room = [Sge; 4];
+
+/// A send queue, shared by the application and the requester.
+#[derive(Clone)]
+pub(crate) struct Ring {
+    pub(crate) entries: Rc<RefCell<VecDeque<(Request, Room)>>>,
+    depth: u32,
+}
+
+impl Ring {
+    pub(crate) fn new(depth: u32) -> Self {
+        Self {
+            entries: Rc::default(),
+            depth,
+        }
+    }
+}
+
+impl SendQueue for Ring {
+    fn capacity(&self) -> u32 {
+        self.depth
+    }
+
+    fn stride(&self) -> usize {
+        size_of::<Room>() / size_of::<Sge>()
+    }
+
+    fn take(
+        &mut self,
+        ahead: u32,
+        room: &mut [Sge],
+        _: impl FnOnce(u32) -> Option<Destination>,
+    ) -> Option<Request> {
+        let (request, data) = *self.entries.borrow().get(ahead as usize)?;
+        room.copy_from_slice(&data);
+        Some(request)
+    }
+
+    fn release(&mut self) {
+        self.entries
+            .borrow_mut()
+            .pop_front()
+            .expect("a free slot was released");
+    }
+
+    fn clear(&mut self) {
+        self.entries.borrow_mut().clear();
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Cx<'a> {
+    pub(crate) world: &'a World,
+    pub(crate) qp: usize,
+}
+
+impl<'a> Cx<'a> {
+    fn this(self) -> &'a world::Qp {
+        &self.world.qps[self.qp]
+    }
+}
+
+/// Whether an atomic allocation succeeds.
+fn allocate() -> Option<()> {
+    KBox::new((), GFP_ATOMIC).ok().map(drop)
+}
+
+impl Context<Simulated> for Cx<'_> {
+    fn with_peer<R>(
+        self,
+        number: QpNumber,
+        f: impl FnOnce(Self, &mut Responder<Simulated>) -> R,
+    ) -> Option<R> {
+        let peer = self.world.cx(number.0 as usize);
+        Some(f(peer, &mut peer.this().responder.borrow_mut()))
+    }
+}
+
+impl Scheduler for Cx<'_> {
+    fn now(self) -> Instant {
+        Instant::ZERO + self.world.now()
+    }
+
+    fn cpu(self) -> u32 {
+        self.world.cpu.get()
+    }
+
+    fn wake(self, half: Half) {
+        self.world.wake(self.qp, half);
+    }
+
+    fn wake_at(self, half: Half, deadline: Instant) {
+        self.world.wake_after(self.qp, half, deadline - self.now());
+    }
+
+    fn continue_here(self) {
+        self.wake(Half::Responder);
+    }
+}
+
+impl Consumer for Cx<'_> {
+    fn kind(self) -> QpKind {
+        self.world.scenario.kind
+    }
+
+    fn accessor(self) -> Accessor {
+        Accessor {
+            pd: PdId(1),
+            qp: QpNumber(self.qp as u32),
+            kernel: false,
+        }
+    }
+
+    fn receiver(self) -> Accessor {
+        self.accessor()
+    }
+
+    fn state(self) -> QpState {
+        self.this().state.get()
+    }
+
+    fn swap_state(self, to: QpState) -> QpState {
+        self.world.log(self.qp, || format!("enters {to:?}"));
+        self.this().state.replace(to)
+    }
+
+    fn change_state(self, from: QpState, to: QpState) {
+        if self.state() == from {
+            self.swap_state(to);
+        }
+    }
+
+    fn address_handle(self, _: u32) -> Option<Destination> {
+        None
+    }
+
+    fn shares_receives(self) -> bool {
+        false
+    }
+
+    fn take_receive(self, room: &mut [Sge]) -> Option<Receive> {
+        self.this().application.borrow_mut().take_receive(room)
+    }
+
+    fn clear_receives(self) {
+        while self.take_receive(&mut Room::default()).is_some() {}
+    }
+
+    fn push_completion(self, half: Half, completion: &Completion) -> bool {
+        self.world.complete(self.qp, half, completion);
+        true
+    }
+
+    fn raise(self, event: Event) {
+        self.world.log(self.qp, || format!("raises {event:?}"));
+        if event == Event::SqDrained {
+            self.this().application.borrow_mut().drained();
+        }
+    }
+
+    fn count(self, counter: Counter, value: u64) {
+        self.world.counters.add(counter, value);
+    }
+
+    fn note(self, effect: Effect, cause: Cause) {
+        self.world.log(self.qp, || format!("{effect:?}: {cause}"));
+    }
+
+    fn injects_failure(self) -> bool {
+        false
+    }
+}
+
+impl<'a> Keys for Cx<'a> {
+    type Hold = Hold<'a>;
+    type Fault = Fault;
+
+    fn check(self, who: &Accessor, range: Range, need: Need) -> Result<(), Refusal> {
+        self.world.memory.check(who.qp.0, range, need)
+    }
+
+    fn hold(self, who: &Accessor, range: Range, need: Need, max: u32) -> Lookup<Hold<'a>, Fault> {
+        let world = self.world;
+        if let Err(refusal) = self.check(who, range, need) {
+            return Lookup::Refused(refusal);
+        }
+        let page = match world
+            .memory
+            .hold(range.iova.0 as usize, range.len.min(max) as usize)
+        {
+            Ok(hold) => return Lookup::Held(hold),
+            Err(page) => page,
+        };
+        world.log(self.qp, || format!("faults on page {page}"));
+        let fault = Rc::new(FaultState::default());
+        // Without the memory to ask, the fault is over at once and is met again.
+        fault.over.set(allocate().is_none());
+        if !fault.over.get() {
+            let half = Delta::from_nanos(world.scenario.paging.fault.as_nanos() / 2);
+            world.after(
+                half + world.random.up_to(half),
+                world::Event::Page {
+                    page,
+                    fault: fault.clone(),
+                },
+            );
+        }
+        Lookup::Fault(Fault(fault))
+    }
+
+    fn watch(self, fault: &Fault) {
+        fault.0.watcher.set(Some(self.qp));
+        if fault.0.over.get() {
+            self.wake(Half::Requester);
+            self.wake(Half::Responder);
+        }
+    }
+
+    fn invalidate(self, _: Key, _: bool) -> Result<(), Refusal> {
+        self.this().application.borrow_mut().key_changes += 1;
+        Ok(())
+    }
+
+    fn fast_register(self, request: FastReg) -> Result<(), Refusal> {
+        self.invalidate(request.key, false)
+    }
+
+    fn bind(self, request: Bind) -> Result<(), Refusal> {
+        self.invalidate(request.window, false)
+    }
+
+    fn barrier(self) {}
+}
+
+impl Network for Cx<'_> {
+    type Route = Path;
+
+    fn route(self, path: Path, _: QpNumber) -> Path {
+        path
+    }
+
+    fn batch<'a>(&'a self, path: &'a Path) -> impl context::Batch {
+        Batch { cx: *self, path }
+    }
+
+    fn origin(self, path: &Path, _: &Header, _: u32) -> Origin {
+        network::origin(path)
+    }
+
+    fn port_mtu(self) -> Mtu {
+        self.world.scenario.mtu
+    }
+
+    fn count_qkey_violation(self) {
+        panic!("a datagram has the wrong Q_Key");
+    }
+
+    fn count_kept(self, change: i32) -> i32 {
+        self.world
+            .kept_packets
+            .replace(self.world.kept_packets.get() + change)
+    }
+}
+
+struct Batch<'a> {
+    cx: Cx<'a>,
+    path: &'a Path,
+}
+
+impl context::Batch for Batch<'_> {
+    fn start(&mut self, header: &Header, len: u32) -> Option<impl context::Writer> {
+        let Cx { world, qp } = self.cx;
+        if allocate().is_none() {
+            world.log(qp, || {
+                format!(
+                    "has no memory for {}",
+                    network::describe(header, len as usize)
+                )
+            });
+            return None;
+        }
+        let frame = Frame {
+            origin: network::origin(self.path),
+            bytes: wire::headers(header, len),
+        };
+        Some(Writer {
+            cx: self.cx,
+            end: frame.bytes.len() + len as usize,
+            frame,
+        })
+    }
+
+    /// Its ICRC would be wrong, so nothing arrives.
+    fn flush_for_rxe(&mut self, _: &Header) {}
+
+    fn congested(&self) -> bool {
+        self.cx
+            .world
+            .random
+            .percent(self.cx.world.scenario.no_memory)
+    }
+}
+
+struct Writer<'a> {
+    cx: Cx<'a>,
+    frame: Frame,
+    end: usize,
+}
+
+impl context::Writer for Writer<'_> {
+    fn put(&mut self, bytes: &[u8]) {
+        self.frame.bytes.extend_from_slice(bytes);
+    }
+
+    fn put_span(&mut self, span: &Span<'_>) {
+        self.frame
+            .bytes
+            .extend(span.0.iter().map(|byte| byte.get()));
+    }
+
+    fn finish(mut self) {
+        assert_eq!(
+            self.frame.bytes.len(),
+            self.end,
+            "a payload is not as long as announced"
+        );
+        self.frame.bytes.resize(self.end.next_multiple_of(4), 0);
+        self.cx.count(Counter::SentPackets, 1);
+        self.cx.world.transmit(self.cx.qp, self.frame);
+    }
+}

@@ -1,0 +1,149 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What a simulation is made of: the queue pairs, their work, and all that goes wrong.
+
+use crate::random::Random;
+use kernel::time::Delta;
+use rdma::ib::{Mtu, QpKind};
+
+/// A link of limited speed with a queue in front, in each direction.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Bottleneck {
+    pub(crate) megabits: u32,
+    /// In packets.
+    pub(crate) queue: u32,
+}
+
+/// Chances are in percent of packets.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Wire {
+    /// One way.
+    pub(crate) delay: Delta,
+    pub(crate) loss: u32,
+    pub(crate) duplication: u32,
+    pub(crate) reordering: u32,
+    pub(crate) bottleneck: Option<Bottleneck>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Paging {
+    /// The percentage of pages that begin absent.
+    pub(crate) absent: u32,
+    /// How long a fault takes: between half of this and all of it.
+    pub(crate) fault: Delta,
+    /// How many times a page is taken away again.
+    pub(crate) evictions: u32,
+}
+
+/// What the application does to a queue pair while it works.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Upset {
+    None,
+    /// SQD, and later RTS again.
+    Drain,
+    Error,
+    Reset,
+    /// One request has a key that does not exist.
+    BadKey,
+}
+
+/// The requests of each queue pair.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Work {
+    pub(crate) requests: u32,
+    /// The longest message.
+    pub(crate) bytes: u32,
+    /// The time between posts, at most.
+    pub(crate) gap: Delta,
+    /// How long after its message a reliable service's receive is posted, at most.
+    pub(crate) late_receives: Delta,
+    /// Whether both ends of a pair send.
+    pub(crate) both_ways: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Scenario {
+    pub(crate) kind: QpKind,
+    pub(crate) pairs: usize,
+    /// Whether the pairs copy within one link.
+    pub(crate) local: bool,
+    pub(crate) mtu: Mtu,
+    pub(crate) depth: u32,
+    pub(crate) timeout: u8,
+    pub(crate) retry_cnt: u8,
+    pub(crate) rnr_retry: u8,
+    pub(crate) max_rd_atomic: u8,
+    pub(crate) cpus: u32,
+    pub(crate) work: Work,
+    pub(crate) wire: Wire,
+    pub(crate) paging: Paging,
+    /// The percentage of atomic allocations that fail.
+    pub(crate) no_memory: u32,
+    pub(crate) upset: Upset,
+}
+
+impl Scenario {
+    /// Each trouble is left out of most scenarios, so that it is also met alone, where no other can
+    /// excuse a failure.
+    pub(crate) fn choose(random: &Random) -> Self {
+        let (micros, millis) = (Delta::from_micros, Delta::from_millis);
+        let sometimes = |chance, values: &[u32]| match random.percent(chance) {
+            true => random.pick(values),
+            false => 0,
+        };
+        let kind = random.pick(&[QpKind::Rc, QpKind::Rc, QpKind::Rc, QpKind::Uc, QpKind::Ud]);
+        let mtu = Mtu::within(random.pick(&[256, 256, 256, 256, 1024]));
+        let local = random.percent(25);
+        // A few messages are longer than a turn, a window, or the backlog of a responder.
+        let packets = match random.within(1..=200) {
+            1 if local => 1200,
+            1 => 600,
+            2..=20 => 150,
+            _ => random.pick(&[1, 4, 12]),
+        };
+        let bottleneck = random.percent(20).then(|| Bottleneck {
+            megabits: random.pick(&[50, 200, 1000]),
+            queue: random.pick(&[4, 16, 64]),
+        });
+        Self {
+            kind,
+            pairs: random.pick(&[1, 1, 1, 2]),
+            local,
+            mtu,
+            depth: random.pick(&[1, 4, 16]),
+            timeout: random.pick(&[14, 14, 14, 16]),
+            retry_cnt: random.pick(&[7, 7, 7, 7, 3, 1, 0]),
+            rnr_retry: random.pick(&[7, 7, 7, 7, 7, 2, 0]),
+            max_rd_atomic: random.pick(&[1, 2, 16]),
+            cpus: random.pick(&[1, 2, 4]),
+            work: Work {
+                requests: random.within(1..=if packets > 12 { 3 } else { 20 }),
+                bytes: if kind == QpKind::Ud {
+                    mtu.bytes()
+                } else {
+                    packets * mtu.bytes()
+                },
+                gap: random.pick(&[Delta::ZERO, micros(100), millis(20)]),
+                late_receives: micros(sometimes(25, &[100, 20_000]).into()),
+                both_ways: random.percent(30),
+            },
+            wire: Wire {
+                delay: micros(random.pick(&[5, 200, 3000])),
+                loss: sometimes(35, &[1, 5, 20]),
+                duplication: sometimes(20, &[2, 20]),
+                reordering: sometimes(20, &[2, 20]),
+                bottleneck,
+            },
+            paging: Paging {
+                absent: sometimes(35, &[10, 100]),
+                fault: micros(random.pick(&[50, 2000, 50_000, 50_000, 900_000])),
+                evictions: sometimes(20, &[4, 40]),
+            },
+            no_memory: sometimes(20, &[5, 30]),
+            upset: match random.percent(25) {
+                true => random.pick(&[Upset::Drain, Upset::Error, Upset::Reset, Upset::BadKey]),
+                false => Upset::None,
+            },
+        }
+    }
+}
