@@ -32,7 +32,10 @@ use quota::{Permit, Quotas};
 use rdma::{
     base::work::WorkQueue,
     soft::net::NetDevice,
-    verbs::{odp, CounterName, DeviceAttributes, Identity, PortAttributes, Provider, Traffic},
+    verbs::{
+        CounterName, DeviceAttributes, Feature, Identity, OdpCaps, OdpOp, PortAttributes, Provider,
+        Traffic,
+    },
 };
 
 /// No vendor owns a software device; rxe uses this value too.
@@ -87,9 +90,9 @@ impl Provider for Adapter {
     }
 
     fn attributes(&self) -> DeviceAttributes {
-        let ud = odp::SEND | odp::RECV | odp::SRQ_RECV;
-        let uc = ud | odp::WRITE;
-        let rc = uc | odp::READ | odp::ATOMIC | odp::FLUSH | odp::ATOMIC_WRITE;
+        let ud = OdpOp::Send | OdpOp::Recv | OdpOp::SrqRecv;
+        let uc = ud | OdpOp::Write;
+        let rc = uc | OdpOp::Read | OdpOp::Atomic | OdpOp::Flush | OdpOp::AtomicWrite;
         DeviceAttributes {
             vendor_id: VENDOR_ID,
             vendor_part_id: PART_ID,
@@ -108,15 +111,18 @@ impl Provider for Adapter {
             max_mcast_grp: MAX_MCAST_GROUPS,
             max_mcast_qp_attach: MAX_MCAST_MEMBERS,
             max_fast_reg_page_list_len: MAX_FAST_REG_PAGES,
-            features: DeviceAttributes::RNR_NAK
-                | DeviceAttributes::SRQ_RESIZE
-                | DeviceAttributes::BAD_QKEY_COUNTER
-                | DeviceAttributes::MEMORY_EXTENSIONS
-                | DeviceAttributes::WINDOWS
-                | DeviceAttributes::FLUSH_GLOBAL
-                | DeviceAttributes::ATOMIC_WRITE,
+            // 134 ms: software may be that slow to answer.
+            local_ca_ack_delay: 15,
+            features: Feature::RnrNak
+                | Feature::SrqResize
+                | Feature::BadQkeyCounter
+                | Feature::MemoryExtensions
+                | Feature::Windows
+                | Feature::WindowsType2B
+                | Feature::FlushGlobal
+                | Feature::AtomicWrite,
             sg_gaps: true,
-            odp: Some([rc, uc, ud]),
+            odp: Some(OdpCaps { rc, uc, ud }),
         }
     }
 

@@ -21,25 +21,68 @@ pub struct Identity {
     pub gids: u32,
 }
 
-/// The operations that work on on-demand memory, for [`DeviceAttributes::odp`].
-pub mod odp {
-    /// The source of a SEND.
-    pub const SEND: u32 = bindings::IB_ODP_SUPPORT_SEND;
-    /// The buffer of a receive.
-    pub const RECV: u32 = bindings::IB_ODP_SUPPORT_RECV;
-    /// The buffer of a receive on a shared queue.
-    pub const SRQ_RECV: u32 = bindings::IB_ODP_SUPPORT_SRQ_RECV;
-    /// Both ends of an RDMA WRITE.
-    pub const WRITE: u32 = bindings::IB_ODP_SUPPORT_WRITE;
-    /// Both ends of an RDMA READ.
-    pub const READ: u32 = bindings::IB_ODP_SUPPORT_READ;
-    /// Both ends of compare-and-swap and fetch-and-add.
-    pub const ATOMIC: u32 = bindings::IB_ODP_SUPPORT_ATOMIC;
-    /// The target of a FLUSH.
-    pub const FLUSH: u32 = bindings::IB_ODP_SUPPORT_FLUSH;
-    /// The target of an ATOMIC WRITE.
-    pub const ATOMIC_WRITE: u32 = bindings::IB_ODP_SUPPORT_ATOMIC_WRITE;
+kernel::impl_flags!(
+    /// A set of [`OdpOp`]s.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct OdpOps(u32);
+
+    /// A use of memory that may be on demand.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub enum OdpOp {
+        /// The source of a SEND.
+        Send = bindings::IB_ODP_SUPPORT_SEND,
+        /// The buffer of a receive.
+        Recv = bindings::IB_ODP_SUPPORT_RECV,
+        /// The buffer of a receive on a shared queue.
+        SrqRecv = bindings::IB_ODP_SUPPORT_SRQ_RECV,
+        /// Both ends of an RDMA WRITE.
+        Write = bindings::IB_ODP_SUPPORT_WRITE,
+        /// Both ends of an RDMA READ.
+        Read = bindings::IB_ODP_SUPPORT_READ,
+        /// Both ends of compare-and-swap and fetch-and-add.
+        Atomic = bindings::IB_ODP_SUPPORT_ATOMIC,
+        /// The target of a FLUSH.
+        Flush = bindings::IB_ODP_SUPPORT_FLUSH,
+        /// The target of an ATOMIC WRITE.
+        AtomicWrite = bindings::IB_ODP_SUPPORT_ATOMIC_WRITE,
+    }
+);
+
+/// For each service, what works on explicit and implicit on-demand regions.
+#[derive(Clone, Copy)]
+#[allow(missing_docs)]
+pub struct OdpCaps {
+    pub rc: OdpOps,
+    pub uc: OdpOps,
+    pub ud: OdpOps,
 }
+
+kernel::impl_flags!(
+    /// A set of [`Feature`]s.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct Features(u64);
+
+    /// Something optional that a device can do.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub enum Feature {
+        /// RC responders send RNR NAKs.
+        RnrNak = bindings::IB_DEVICE_RC_RNR_NAK_GEN as u64,
+        /// Shared receive queues can be resized.
+        SrqResize = bindings::IB_DEVICE_SRQ_RESIZE as u64,
+        /// Packets with a wrong Q_Key are counted.
+        BadQkeyCounter = bindings::IB_DEVICE_BAD_QKEY_CNTR as u64,
+        /// Fast registration and invalidation.
+        MemoryExtensions = bindings::IB_DEVICE_MEM_MGT_EXTENSIONS as u64,
+        /// Memory windows of type 1.
+        Windows = bindings::IB_DEVICE_MEM_WINDOW as u64,
+        /// Memory windows of type 2B.
+        WindowsType2B = bindings::IB_DEVICE_MEM_WINDOW_TYPE_2B as u64,
+        /// FLUSH to global visibility.
+        FlushGlobal = bindings::IB_DEVICE_FLUSH_GLOBAL as u64,
+        /// ATOMIC WRITE.
+        AtomicWrite = bindings::IB_DEVICE_ATOMIC_WRITE as u64,
+    }
+);
 
 /// The limits and features of a device. The names are those of `struct ib_device_attr`.
 #[allow(missing_docs)]
@@ -61,31 +104,16 @@ pub struct DeviceAttributes {
     pub max_mcast_grp: u32,
     pub max_mcast_qp_attach: u32,
     pub max_fast_reg_page_list_len: u32,
-    /// A set of the device's `RNR_NAK`, `SRQ_RESIZE` and similar constants.
-    pub features: u64,
+    /// The longest that a responder takes to acknowledge: 4.096 us times two to this power.
+    pub local_ca_ack_delay: u8,
+    pub features: Features,
     /// Whether fast registration takes lists with holes.
     pub sg_gaps: bool,
-    /// For RC, UC and UD, the [`odp`] operations that work on explicit and implicit regions.
-    pub odp: Option<[u32; 3]>,
+    /// `None` for a device without on-demand paging.
+    pub odp: Option<OdpCaps>,
 }
 
 impl DeviceAttributes {
-    /// RC responders send RNR NAKs.
-    pub const RNR_NAK: u64 = bindings::IB_DEVICE_RC_RNR_NAK_GEN as u64;
-    /// Shared receive queues can be resized.
-    pub const SRQ_RESIZE: u64 = bindings::IB_DEVICE_SRQ_RESIZE as u64;
-    /// Packets with a wrong Q_Key are counted.
-    pub const BAD_QKEY_COUNTER: u64 = bindings::IB_DEVICE_BAD_QKEY_CNTR as u64;
-    /// Fast registration and invalidation.
-    pub const MEMORY_EXTENSIONS: u64 = bindings::IB_DEVICE_MEM_MGT_EXTENSIONS as u64;
-    /// Memory windows of types 1 and 2B.
-    pub const WINDOWS: u64 =
-        (bindings::IB_DEVICE_MEM_WINDOW | bindings::IB_DEVICE_MEM_WINDOW_TYPE_2B) as u64;
-    /// FLUSH to global visibility.
-    pub const FLUSH_GLOBAL: u64 = bindings::IB_DEVICE_FLUSH_GLOBAL as u64;
-    /// ATOMIC WRITE.
-    pub const ATOMIC_WRITE: u64 = bindings::IB_DEVICE_ATOMIC_WRITE as u64;
-
     pub(super) fn to_raw(&self, guid: u64) -> bindings::ib_device_attr {
         use bindings::*;
         // These fields are signed in Linux 7.2 and unsigned in 7.3.
@@ -101,7 +129,7 @@ impl DeviceAttributes {
             vendor_part_id: self.vendor_part_id,
             max_qp: int(self.max_qp),
             max_qp_wr: int(self.max_qp_wr),
-            device_cap_flags: self.features
+            device_cap_flags: u64::from(self.features)
                 | IB_DEVICE_SYS_IMAGE_GUID as u64
                 | IB_DEVICE_PORT_ACTIVE_EVENT as u64,
             kernel_cap_flags: u64::from(IBK_ALLOW_USER_UNREG)
@@ -130,14 +158,15 @@ impl DeviceAttributes {
             max_srq_sge: int(self.max_sge),
             max_fast_reg_page_list_len: self.max_fast_reg_page_list_len,
             max_pkeys: 1,
-            // 4.096 us << 15: software may be that slow to answer.
-            local_ca_ack_delay: 15,
+            local_ca_ack_delay: self.local_ca_ack_delay,
             ..Default::default()
         };
-        if let Some([rc, uc, ud]) = self.odp {
+        if let Some(odp) = self.odp {
             raw.odp_caps.general_caps = (IB_ODP_SUPPORT | IB_ODP_SUPPORT_IMPLICIT).into();
             let caps = &mut raw.odp_caps.per_transport_caps;
-            (caps.rc_odp_caps, caps.uc_odp_caps, caps.ud_odp_caps) = (rc, uc, ud);
+            caps.rc_odp_caps = odp.rc.into();
+            caps.uc_odp_caps = odp.uc.into();
+            caps.ud_odp_caps = odp.ud.into();
         }
         raw
     }

@@ -36,7 +36,9 @@ mod user;
 
 pub use crate::ib::*;
 pub use ah::AhOps;
-pub use attributes::{odp, DeviceAttributes, Identity, PortAttributes};
+pub use attributes::{
+    DeviceAttributes, Feature, Features, Identity, OdpCaps, OdpOp, OdpOps, PortAttributes,
+};
 pub use chain::{RecvChain, SendChain};
 pub use completion::{Completion, QpHandle};
 pub use context::ContextOps;
