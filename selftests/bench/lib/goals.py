@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The performance goals. Each is a ratio of two medians from one run."""
+"""The performance goals. Most are ratios of two medians from one run."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -53,6 +53,42 @@ class Goal:
         return [*self.bounds, self.alternative] if self.alternative else self.bounds
 
 
+@dataclass(frozen=True)
+class Target:
+    """A limit on one of Ferrule's figures in a scenario of networks.py."""
+
+    scenario: str
+    figure: str
+    limit: float
+    at_most: bool = False
+
+    def measured(self, results: Results) -> float | None:
+        """The median, except that a queue pair that failed in any repeat counts."""
+        measure = f"network.{self.scenario}.{self.figure}"
+        if self.figure == "failed":
+            return max(results.values(measure, "ferrule"), default=None)
+        return results.median(measure, "ferrule")
+
+    def admits(self, value: float) -> bool:
+        """Whether the value is within the limit."""
+        return value <= self.limit if self.at_most else value >= self.limit
+
+
+def targets() -> Iterator[Target]:
+    """The goals on slow, lossy, long and shared networks."""
+    for scenario in ("incast.write", "incast.read"):
+        yield Target(scenario, "failed", 0, at_most=True)
+        yield Target(scenario, "packets", 1.2, at_most=True)
+        yield Target(scenario, "share", 85)
+        yield Target(scenario, "fairness", 0.9)
+    yield Target("crowd", "failed", 0, at_most=True)
+    yield Target("loss.1", "packets", 1.1, at_most=True)
+    yield Target("loss.5", "packets", 1.4, at_most=True)
+    yield Target("distance", "share", 80)
+    yield Target("tcp", "share", 100 / 3)
+    yield Target("tcp", "tcp_share", 100 / 3)
+
+
 def _more(measure: str, **factors: float) -> list[Bound]:
     return [Bound(peer, (measure, "ferrule"), (measure, peer), by) for peer, by in factors.items()]
 
@@ -62,7 +98,7 @@ def _sooner(measure: str, **factors: float) -> list[Bound]:
 
 
 def every() -> Iterator[Goal]:
-    """All the goals but that of idleness, which is no ratio."""
+    """All the goals that are ratios."""
     for operation in ("write", "read"):
         measure = f"local.{operation}_bw"
         copy = Bound("memcpy", (measure, "ferrule"), ("limit.memcpy", "kernel"), 0.85)
@@ -73,6 +109,8 @@ def every() -> Iterator[Goal]:
         measure = f"wire.{operation}_bw"
         yield Goal(f"Across veth, 1 MiB {operation.upper()}", _more(measure, rxe=3, siw=2))
     yield Goal("Across veth, 8 B latency", _sooner("wire.write_lat", rxe=3, siw=1))
+    for percent in (1, 5):
+        yield Goal(f"{percent}% loss, goodput", _more(f"network.loss.{percent}.goodput", siw=1))
 
     for measure, title in (("warm.bandwidth", "1 MiB WRITE"), ("warm.rate", "8 B message rate")):
         bound = Bound("pinned", (measure, "odp"), (measure, "pinned"), 0.95)

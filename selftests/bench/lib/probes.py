@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from lib import perftest, programs
+from lib import networks, perftest, programs
 from lib.results import Sample
 from lib.stage import DRIVERS, Stage
 
@@ -36,6 +36,10 @@ def every() -> Iterator[Probe]:
     for name in ("write_bw", "read_bw", "write_lat"):
         yield Probe(f"wire.{name}", DRIVERS, partial(perftest.measure, "wire", name))
     yield Probe("limit.udp", NO_DRIVER, programs.udp)
+    for name in networks.SCENARIOS:
+        # Creating the crowd's CQs on siw fails with ENOSPC.
+        drivers: tuple[str, ...] = WITH_RXE if name == "crowd" else DRIVERS
+        yield Probe(f"network.{name}", drivers, partial(networks.measure, name))
 
     yield Probe("warm", FERRULE, programs.warm)
     for use in ("dense", "sparse"):

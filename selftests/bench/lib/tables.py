@@ -4,7 +4,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from lib import goals
+from lib import goals, networks
 from lib.results import Results
 
 DRIVERS = {"ferrule": "Ferrule", "rxe": "rxe", "siw": "siw"}
@@ -96,6 +96,10 @@ def _rows(
     ]
 
 
+def _network_label(scenario: str, figure: str) -> str:
+    return f"{networks.SCENARIOS[scenario].title}, {networks.FIGURES[figure][0]}"
+
+
 def _goals(results: Results) -> Table:
     rows = []
     for goal in goals.every():
@@ -107,6 +111,14 @@ def _goals(results: Results) -> Table:
                 ratios.append(f"{ratio:.2f}x {bound.against}")
         if ratios:
             rows.append([goal.title, ", ".join(limits), ", ".join(ratios), goal.verdict(results)])
+    for target in goals.targets():
+        if (value := target.measured(results)) is not None:
+            unit = "%" if target.figure.endswith("share") else ""
+            limit = f"{'at most ' if target.at_most else ''}{number(target.limit)}{unit}"
+            label = _network_label(target.scenario, target.figure)
+            rows.append(
+                [label, limit, number(value) + unit, "met" if target.admits(value) else "missed"]
+            )
     if runs := results.values("idle", "ferrule"):
         verdict = "missed" if any(runs) else "met"
         rows.append(["Idle", "no timer or work runs", f"{sum(runs):g} in {len(runs)} s", verdict])
@@ -145,6 +157,12 @@ def every(results: Results) -> Iterator[Table]:
     yield _goals(results)
     for path, title in (("local", "Within one device"), ("wire", "Across veth")):
         yield table(path, title, {f"{path}.{n}": label for n, label in SPEEDS.items()}, DRIVERS)
+    routed = {
+        f"network.{name}.{figure}": _network_label(name, figure)
+        for name, scenario in networks.SCENARIOS.items()
+        for figure in scenario.figures
+    }
+    yield table("network", "Through a router", routed, DRIVERS)
     yield table("limits", "Limits of the machine", LIMITS, {"kernel": "Figure"})
     yield _registration(results)
     yield _paging(results, "dense", "Paging: dense use of 64 MiB, in 1 MiB WRITEs")
