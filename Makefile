@@ -4,7 +4,7 @@
 
 KDIR ?= /lib/modules/$(shell uname -r)/build
 
-HARNESS_GOALS := bench demo docs format module package run shell test test-full tool
+HARNESS_GOALS := bench demo docs format module package run rust-analyzer shell test test-full tool
 HARNESS_VARIABLES := ACCEL ARGS BOOT CASE CMD CPUS DRIVER KERNEL LONG MACHINE MEMORY \
 		     MIRROR MODULE SEED SEEDS SHARE TESTS TIMEOUT
 
@@ -62,6 +62,7 @@ help:
 	@echo '  make module           only compile ferrule.ko'
 	@echo '  make docs             the manual and rustdoc, in build/docs'
 	@echo '  make format           apply rustfmt and ruff'
+	@echo '  make rust-analyzer    write rust-project.json, for your editor'
 	@echo '  make package          the Debian package and source archive, in build/dist'
 	@echo "  make tool CMD='...'   any command of the toolchain"
 	@echo 'For a kernel of your own:'

@@ -37,6 +37,12 @@ def module(kernel: Kernel) -> None:
         _make("ferrule.ko", kernel.make(f"M={paths.CHECKOUT}", f"MO={directory(kernel)}"))
 
 
+def built(kernel: Kernel) -> Path:
+    """The output directory for a kernel, with ferrule.ko built in it."""
+    module(kernel)
+    return directory(kernel)
+
+
 def rustc_command(out: Path, crate: str) -> list[str]:
     """How Kbuild compiled a crate in the directory `out`, less the options that name outputs."""
     saved = (out / f"rust/{crate}/.lib.o.cmd").read_text().partition("\n")[0].partition(":=")[2]

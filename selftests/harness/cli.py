@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable, Collection
 from pathlib import Path
 
-from . import build, docs, kernel, lint, package, paths, steps, suite, testbed
+from . import analyzer, build, docs, kernel, lint, package, paths, steps, suite, testbed
 from .machine import MACHINES, Machine
 from .testbed import Setup
 
@@ -163,6 +163,12 @@ def reformat() -> int:
     return 0
 
 
+def editor() -> int:
+    """make rust-analyzer."""
+    analyzer.write(_setup().kernel)
+    return 0
+
+
 def tool() -> int:
     """make tool."""
     os.execvp("bash", ["bash", "-c", _variable("CMD", "bash")])
@@ -176,6 +182,7 @@ _COMMANDS: dict[str, Callable[[], int]] = {
     "module": module,
     "package": distribution,
     "run": run,
+    "rust-analyzer": editor,
     "shell": shell,
     "test": lambda: test(full=False),
     "test-full": lambda: test(full=True),

@@ -189,21 +189,31 @@ def _source() -> None:
             raise steps.Error(f"not every kselftest passed:\n{output}")
 
 
+def _refuses(setting: str, message: str) -> None:
+    with tempfile.TemporaryDirectory(dir=paths.BUILD) as out:
+        try:
+            steps.output("make", f"KDIR={kernel.ensure('default').tree}", f"MO={out}", setting)
+        except steps.Error as error:
+            if message not in str(error):
+                raise
+        else:
+            raise steps.Error(f"the module built with {setting}")
+
+
 def _missing_option() -> None:
     """A kernel without a needed option stops the build with that option's name."""
     option = "CONFIG_INFINIBAND_ON_DEMAND_PAGING"
-    with tempfile.TemporaryDirectory(dir=paths.BUILD) as out:
-        try:
-            steps.output("make", f"KDIR={kernel.ensure('default').tree}", f"MO={out}", f"{option}=")
-        except steps.Error as error:
-            if f"This kernel lacks {option}." not in str(error):
-                raise
-        else:
-            raise steps.Error(f"the module built without {option}")
+    _refuses(f"{option}=", f"This kernel lacks {option}.")
+
+
+def _preempt_rt() -> None:
+    """So does a real-time kernel."""
+    _refuses("CONFIG_PREEMPT_RT=y", "This kernel has CONFIG_PREEMPT_RT")
 
 
 CHECKS: dict[str, Callable[[], None]] = {
     "missing-option": _missing_option,
+    "preempt-rt": _preempt_rt,
     "source": _source,
     "dkms": _dkms,
 }

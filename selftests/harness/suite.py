@@ -6,7 +6,20 @@ import os
 import re
 from collections.abc import Callable, Sequence
 
-from . import build, catalog, docs, kernel, kunit, lint, package, runner, selfcheck, sim, steps
+from . import (
+    build,
+    catalog,
+    docs,
+    examples,
+    kernel,
+    kunit,
+    lint,
+    package,
+    runner,
+    selfcheck,
+    sim,
+    steps,
+)
 from .catalog import Run
 from .machine import Machine
 from .results import Report
@@ -97,6 +110,7 @@ def run(setup: Callable[[], Setup], tests: str, full: bool) -> int:
     if "docs" in checks:
         report.attempt("docs/manual", docs.manual)
         report.attempt("docs/rustdoc", lambda: docs.rustdoc(setup().kernel))
+        report.attempt("docs/examples", lambda: examples.check(build.built(setup().kernel)))
     if "sim" in checks:
         sim.run(report, full, verbose)
     if runs or unit:
