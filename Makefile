@@ -52,7 +52,7 @@ figures: bench
 help:
 	@echo 'In a guest, after setting up whatever is missing:'
 	@echo '  make demo             stock RDMA tools on Ferrule, and what the driver did'
-	@echo '  make test             linters, manual, unit tests, selftests; TESTS= selects'
+	@echo '  make test             linters, manual, simulator, tests; TESTS= selects'
 	@echo '  make test-full        also long runs, the debug kernel and other kernels'
 	@echo "  make run CMD='...'    one shell command; SHARE=dir adds a host directory"
 	@echo '  make shell            an interactive shell'

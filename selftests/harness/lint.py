@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from . import build, cfi, kernel, layers, paths, steps
+from . import build, cfi, kernel, layers, paths, sim, steps
 from .kernel import Kernel
 from .results import Report
 
@@ -100,6 +100,7 @@ def linters(target: Callable[[], Kernel]) -> dict[str, Callable[[], None]]:
         "spdx": call(_licences),
         "rustfmt": call(_check, "rustfmt", "--check", "--files-with-diff", *_files(".rs")),
         "clippy": lambda: _clippy(target()),
+        "clippy-sim": sim.clippy,
         "layers": layers.check_imports,
         "shims": layers.check_shims,
         "cfi": lambda: cfi.check(build.built(target())),

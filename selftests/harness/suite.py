@@ -25,7 +25,7 @@ from .machine import Machine
 from .results import Report
 from .testbed import Setup
 
-CHECKS = ("harness", "lint", "docs", "kunit")
+CHECKS = ("harness", "lint", "docs", "sim", "kunit")
 
 # What the next kernel series, built with few options, must pass.
 SMOKE_TESTS = ("module/smoke", "module/beside_rxe", "module/parameters")
@@ -96,7 +96,7 @@ def run(setup: Callable[[], Setup], tests: str, full: bool) -> int:
     linters = lint.linters(lambda: setup().kernel)
     parts = [f"lint/{name}" for name in linters]
     parts += [f"package/{name}" for name in package.CHECKS]
-    names = _selection(tests, runs, [*CHECKS, "sim", "package", *parts])
+    names = _selection(tests, runs, [*CHECKS, "package", *parts])
     checks = {name.partition("/")[0] for name in names or CHECKS}
     runs = [run for run in runs if not names or any(map(run.matches, names))]
     runs = [run for run in runs if full or not run.only_full]
