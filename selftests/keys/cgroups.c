@@ -27,9 +27,9 @@ static void start(void)
 {
 	device = device_open();
 	memory = map_anonymous(PAGES * PAGE);
-	/* Downwards, so that neighbours do not form larger blocks. */
-	for (int page = PAGES - 1; page >= 0; page--)
-		memory[page * PAGE] = 1;
+	/* Huge pages are quick to pin. */
+	CHECK_SYS(madvise(memory, PAGES * PAGE, MADV_HUGEPAGE));
+	pattern_fill(memory, PAGES * PAGE, 1);
 	pools_empty();
 	pools_set_aging(600);
 }
@@ -41,8 +41,9 @@ static uint64_t burst_in(const char *cgroup)
 	struct ibv_mr *regions[REGIONS];
 
 	cgroup_enter(cgroup, 0);
+	/* At this IOVA a huge page is out of line, so each small page takes an entry. */
 	for (int i = 0; i < REGIONS; i++)
-		regions[i] = register_memory(device, PINNED, memory, PAGES * PAGE, 0);
+		regions[i] = CHECK_PTR(ibv_reg_mr_iova(device->pd, memory, PAGES * PAGE, PAGE, 0));
 	for (int i = 0; i < REGIONS; i++)
 		CHECK_OK(ibv_dereg_mr(regions[i]));
 	cgroup_enter("", 0);
