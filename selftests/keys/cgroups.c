@@ -83,7 +83,6 @@ static void pinned_tables_serve_all(void)
 	shell("rdma resource set frmr_pools dev %s pinned 0:%x:0:0 %d", device->name, BLOCKS,
 	      REGIONS);
 	CHECK_EQ(burst_in(FIRST), REGIONS);
-	shell("rdma resource set frmr_pools dev %s pinned 0:%x:0:0 0", device->name, BLOCKS);
 }
 
 /* Runs `rdma` on the commands that are written to *@commands. */
@@ -143,6 +142,8 @@ static void run(void (*test)(void), const char *name)
 	cgroup_set(FIRST, "memory.high", "max");
 	cgroup_remove(FIRST);
 	cgroup_remove(SECOND);
+	shell("rdma resource set frmr_pools dev %s pinned 0:%x:0:0 0", device_name(), BLOCKS);
+	shell("rdma resource set frmr_pools dev %s pinned 0:200:0:0 0", device_name());
 }
 
 int main(void)
@@ -151,7 +152,6 @@ int main(void)
 	run(user_pays, "a table is charged to the cgroup that uses it");
 	run(pinned_tables_serve_all, "pinned tables serve every cgroup");
 	run(throttled_cgroup_holds_up_nobody, "a throttled cgroup holds up no other registration");
-	shell("rdma resource set frmr_pools dev %s pinned 0:200:0:0 0", device_name());
 	pools_empty();
 	pools_set_aging(60);
 	return ktap_done();

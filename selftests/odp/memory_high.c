@@ -20,10 +20,11 @@ static _Noreturn void fill_memory(void)
 	struct device *device = device_open();
 	struct pair pair = pair_new(device, IBV_QPT_RC);
 	struct buffer *source = buffer_new(device, PINNED, PIECE), *region;
-	uint8_t *memory = map_anonymous(LENGTH);
+	/* Not MADV_HUGEPAGE: with it a charge may block, and the kernel throttles by itself. */
+	uint8_t *memory = CHECK_PTR(mmap(NULL, LENGTH, PROT_READ | PROT_WRITE,
+					 MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
 	struct ibv_sge all;
 
-	CHECK_SYS(madvise(memory, LENGTH, MADV_HUGEPAGE));
 	cgroup_enter(CGROUP, 0);
 	region = buffer_over(device, ODP, memory, LENGTH);
 	all = local_at(region, 0, LENGTH);
