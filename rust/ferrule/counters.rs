@@ -54,6 +54,9 @@ counters! {
     PagePrefetch c"page_prefetch",
     DmabufMoves c"dmabuf_moves",
     DmaSegments c"dma_segments",
+    MarkedPackets c"np_ecn_marked_roce_packets",
+    CnpsSent c"np_cnp_sent",
+    CnpsHandled c"rp_cnp_handled",
 }
 
 /// All counters of one link.

@@ -116,7 +116,7 @@ static void gap_gets_one_nak(void)
 	check_buffer(target, 0);
 	packet = write_packet(psn, 0, 64);
 	peer_send(&peer, &packet);
-	expect_reply(ACKNOWLEDGE, psn, ACK);
+	expect_reply(ACKNOWLEDGE, psn + 4, ACK);
 }
 
 /* Bits that switches may change are the only ones that the ICRC leaves out. */
@@ -147,8 +147,8 @@ static void every_flipped_bit_is_caught(void)
 
 static void malformed_is_counted(void)
 {
-	/* A reserved opcode, a header version, a partition, and padding with no payload. */
-	static const uint8_t changes[][2] = { { 0, 0x15 }, { 1, 0x01 }, { 3, 0x01 }, { 1, 0x30 } };
+	/* A reserved UC opcode, a header version, a partition, and padding with no payload. */
+	static const uint8_t changes[][2] = { { 0, 0x35 }, { 1, 0x01 }, { 3, 0x01 }, { 1, 0x30 } };
 	static const uint8_t options[] = { IPOPT_NOP, IPOPT_NOP, IPOPT_NOP, IPOPT_NOP };
 	struct packet good, bad;
 	uint64_t expected;

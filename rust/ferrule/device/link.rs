@@ -103,6 +103,7 @@ impl LinkDriver for Driver {
             files: SetOnce::new(),
         };
         adapter.port.endpoint.listen(adapter.port.clone())?;
+        adapter.port.start()?;
         Ok(adapter)
     }
 
@@ -131,6 +132,7 @@ impl LinkDriver for Driver {
 
 impl Drop for Adapter {
     fn drop(&mut self) {
+        self.port.stop();
         self.port.endpoint.close();
         // An RCU callback drops each destroyed queue pair's reference to the port. Wait for those,
         // so that the last reference is ours: dropping the port sleeps, which a callback may not.

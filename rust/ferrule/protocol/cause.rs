@@ -34,6 +34,7 @@ pub(crate) enum Cause {
     QpAccess(AccessFlag),
     NoDestRdAtomic,
     Qkey,
+    UnknownOpcode,
     OpcodeSequence,
     MtuMismatch,
     PacketLength,
@@ -81,6 +82,7 @@ impl fmt::Display for Cause {
             }
             Self::NoDestRdAtomic => "max_dest_rd_atomic is zero",
             Self::Qkey => "its Q_Key is not the queue pair's",
+            Self::UnknownOpcode => "its opcode is reserved",
             Self::OpcodeSequence => "the opcodes are out of sequence",
             Self::MtuMismatch => "the two sides have different path MTUs",
             Self::PacketLength => "a packet's length does not fit the path MTU",

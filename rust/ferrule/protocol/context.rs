@@ -213,6 +213,14 @@ pub(crate) trait Writer {
     fn finish(self);
 }
 
+/// What this host's queues made of a [`Batch`].
+pub(crate) struct Sent {
+    /// How many packets they did not take. Those are the last ones.
+    pub(crate) refused: u32,
+    /// Whether they are dropping packets, these or others.
+    pub(crate) congested: bool,
+}
+
 /// Packets along one route. They leave in order, the last when this is dropped.
 pub(crate) trait Batch {
     /// Starts a packet with `len` bytes of payload, or returns `None` if there is no memory now.
@@ -223,6 +231,15 @@ pub(crate) trait Batch {
 
     /// Whether so many unreliable packets wait in this host's queues that no more should join them.
     fn congested(&self) -> bool;
+
+    /// Puts at most `packets` into one GSO batch.
+    fn limit(&mut self, packets: u16);
+
+    /// Whether this host's queue has refused a packet. Those that follow are then discarded.
+    fn is_refused(&self) -> bool;
+
+    /// Sends what is left, and says how the packets fared.
+    fn finish(self) -> Sent;
 }
 
 /// The link's port.
@@ -237,11 +254,15 @@ pub(crate) trait Network: Consumer {
     /// What a receiver would see of a packet with `len` bytes, for the path that builds none.
     fn origin(self, path: &Path, header: &Header, len: u32) -> Origin;
 
+    /// Whether a turn's worth of a reliable service's packets may join those that the link has in
+    /// this host's queues. If not, `half` waits in line, and gets a turn when its place comes up.
+    fn has_room(self, half: Half) -> bool;
+
     /// The largest payload that the port carries.
     fn port_mtu(self) -> Mtu;
 
     fn count_qkey_violation(self);
 
-    /// Adds to the count of packets that the link's responders keep, and returns what it was.
+    /// Adds to the count of packets that the link's queue pairs keep, and returns what it was.
     fn count_kept(self, change: i32) -> i32;
 }

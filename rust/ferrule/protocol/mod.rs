@@ -9,11 +9,13 @@
 //! Work is done in turns, each limited by a [`Budget`]. One rule keeps a queue pair alive: when a
 //! turn leaves work undone, a timer, a page fault or a worker is pending that will bring another.
 
+mod backlog;
 mod budget;
 mod buffer;
 mod cause;
 pub(crate) mod context;
 mod dma;
+mod ecn;
 mod requester;
 mod responder;
 pub(crate) mod state;
@@ -50,7 +52,9 @@ impl Half {
     #[inline]
     pub(crate) fn of(header: &Header, kind: QpKind) -> Option<Self> {
         (header.service == service(kind)).then_some(match header.op {
-            Op::Ack(_) | Op::AtomicAck { .. } | Op::ReadResponse { .. } => Self::Requester,
+            Op::Ack(_) | Op::AtomicAck { .. } | Op::ReadResponse { .. } | Op::Cnp => {
+                Self::Requester
+            }
             _ => Self::Responder,
         })
     }

@@ -52,7 +52,7 @@ pub(crate) fn reset<P: Platform>(
     responder: &mut Responder<P>,
 ) {
     cx.swap_state(QpState::Reset);
-    requester.reset();
+    requester.reset(cx);
     responder.reset(cx);
 }
 

@@ -2,7 +2,7 @@
 
 //! Making a queue pair.
 
-use super::{Port, Qp};
+use super::{line::Place, Port, Qp};
 use crate::{
     ids::{PdId, QpNumber},
     limits::{MAX_INLINE, MAX_SGE, MAX_WR},
@@ -114,6 +114,7 @@ impl Qp {
             recv_work <- Work::new(static_lock_class!()),
             stream_work <- Work::new(static_lock_class!()),
             streaming: AtomicFlag::new(false),
+            places: [Place::new(), Place::new()],
             poster,
         });
         let qp = Arc::pin_init(qp, GFP_KERNEL_ACCOUNT)?;

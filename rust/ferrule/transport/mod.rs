@@ -11,6 +11,7 @@ mod ah;
 mod context;
 mod create;
 mod journal;
+mod line;
 mod multicast;
 mod network;
 mod port;

@@ -5,7 +5,10 @@
 use super::Cx;
 use crate::{
     ids::QpNumber,
-    protocol::context::{Batch, Network, Writer},
+    protocol::{
+        context::{Batch, Network, Sent, Writer},
+        Half,
+    },
     wire::{self, Header, Origin, Path, Route},
 };
 use kernel::sync::atomic::Relaxed;
@@ -26,6 +29,11 @@ impl Network for Cx<'_> {
 
     fn origin(self, path: &Path, header: &Header, len: u32) -> Origin {
         Origin::of(path, header, len)
+    }
+
+    #[inline]
+    fn has_room(self, half: Half) -> bool {
+        self.may_queue(half)
     }
 
     #[inline]
@@ -55,6 +63,25 @@ impl Batch for wire::Batch<'_> {
     #[inline]
     fn congested(&self) -> bool {
         self.congested()
+    }
+
+    #[inline]
+    fn limit(&mut self, packets: u16) {
+        self.limit(packets);
+    }
+
+    #[inline]
+    fn is_refused(&self) -> bool {
+        self.refused()
+    }
+
+    #[inline]
+    fn finish(self) -> Sent {
+        let sent = self.finish();
+        Sent {
+            refused: sent.refused,
+            congested: sent.congested || sent.refused != 0,
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 //! What the queue pairs of one link share, and the way from a packet to its queue pair.
 
-use super::{ah::AhEntry, journal::Journal, multicast::Groups, Cx, Qp};
+use super::{ah::AhEntry, journal::Journal, line::Line, multicast::Groups, Cx, Qp};
 use crate::{
     counters::{Counter, Counters},
     ids::QpNumber,
@@ -70,10 +70,12 @@ pub(crate) struct Port {
     groups: Groups,
     #[pin]
     pub(super) journal: Journal,
+    #[pin]
+    pub(super) line: Line,
     ifindex: i32,
     netdev_mtu: Atomic<u32>,
     pub(super) qkey_violations: Atomic<u32>,
-    /// How many packets all responders are keeping.
+    /// How many packets all queue pairs are keeping.
     pub(super) kept_packets: Atomic<i32>,
 }
 
@@ -98,6 +100,7 @@ impl Port {
             ahs <- Table::new(),
             groups <- Groups::new(),
             journal <- Journal::new(),
+            line <- Line::new(),
             ifindex: netdev.ifindex(),
             netdev_mtu: Atomic::new(netdev.mtu()),
             qkey_violations: Atomic::new(0),

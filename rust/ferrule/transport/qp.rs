@@ -50,6 +50,8 @@ pub(crate) struct Qp {
     pub(super) stream_work: Work<Self>,
     /// Whether `stream_work` has had a turn, and wants another, since `recv_work` last looked.
     pub(super) streaming: AtomicFlag,
+    /// Where the requester and the responder stand in the port's line.
+    pub(super) places: [super::line::Place; 2],
     /// Where a kernel user posts sends; `None` for a process.
     pub(super) poster: Option<SendPoster>,
 }

@@ -71,7 +71,6 @@ impl<'a> Batch<'a> {
 
     /// Puts at most `packets` into one GSO batch, which a qdisc delays or drops as a whole.
     #[inline]
-    #[expect(dead_code)]
     pub(crate) fn limit(&mut self, packets: u16) {
         self.limit = packets.clamp(1, Self::gso_limit(self.endpoint));
     }
@@ -98,7 +97,6 @@ impl<'a> Batch<'a> {
 
     /// Sends what is left, as dropping the batch does, and says how all its packets fared.
     #[inline]
-    #[expect(dead_code)]
     pub(crate) fn finish(mut self) -> Sent {
         self.send();
         self.sent

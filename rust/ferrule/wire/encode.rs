@@ -4,7 +4,7 @@
 
 use super::{
     icrc::ICRC_LEN,
-    layout::{opcode::*, AtomicEth, Bth, Feth, RawAeth, RawDeth, RawReth, LOW_24},
+    layout::{opcode::*, AtomicEth, Bth, Feth, RawAeth, RawDeth, RawReth, CNP_RESERVED, LOW_24},
     Extra, Header, Op, Position, Service,
 };
 use crate::ids::{Iova, Key};
@@ -51,11 +51,16 @@ impl Header {
             0
         };
         let pad = padding(payload_len as usize) as u8;
+        let becn = if matches!(self.op, Op::Cnp) {
+            Bth::BECN
+        } else {
+            0
+        };
         let bth = Bth {
             opcode: self.opcode(),
             flags: solicited | Bth::MIGRATED | (pad << Bth::PAD_SHIFT),
             pkey: Bth::DEFAULT_PKEY.to_be_bytes(),
-            dest: (self.dest.0 & LOW_24).to_be_bytes(),
+            dest: (becn | self.dest.0 & LOW_24).to_be_bytes(),
             psn: (ack_request | self.psn.get()).to_be_bytes(),
         };
         sink.put(bth.as_bytes());
@@ -96,6 +101,8 @@ impl Header {
                 Immediate(_) => SEND_ONLY_IMMEDIATE,
                 _ => SEND_ONLY,
             },
+            Op::Cnp => return CNP,
+            Op::Reserved(operation) => operation,
             Op::Read(_) => READ,
             Op::CompareSwap { .. } => COMPARE_SWAP,
             Op::FetchAdd { .. } => FETCH_ADD,
@@ -165,6 +172,8 @@ impl Header {
                 sink.put(feth.as_bytes());
                 sink.put(RawReth::new(reth).as_bytes());
             }
+            Op::Cnp => sink.put(&CNP_RESERVED),
+            Op::Reserved(_) => {}
             Op::Ack(aeth) => sink.put(RawAeth::new(aeth).as_bytes()),
             Op::AtomicAck { aeth, original } => {
                 sink.put(RawAeth::new(aeth).as_bytes());

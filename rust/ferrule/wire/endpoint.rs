@@ -94,7 +94,6 @@ impl Endpoint {
     /// The bytes of memory that this link's RC packets hold in this host's queues; see
     /// [`Link::queued`]. Nothing announces a change, so a sender that waits for one polls.
     #[inline]
-    #[expect(dead_code)]
     pub(crate) fn queued(&self, bh: &Bh) -> usize {
         self.link.queued(bh, Account::Reliable)
     }

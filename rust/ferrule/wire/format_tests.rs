@@ -219,15 +219,19 @@ mod cases {
             assert_eq!(parse(bytes.get()), Ok((header, &*payload)));
             seen[usize::from(bytes.data[0])] = true;
         }
-        // The parser takes those opcodes, 25 of RC, 12 of UC and 2 of UD, and no other.
+        // The parser takes those opcodes, 25 of RC, 12 of UC and 2 of UD. Besides it knows a CNP,
+        // and passes on the rest of RC, which gets a NAK.
         assert_eq!(seen.iter().filter(|seen| **seen).count(), 39);
         let mut bytes = Bytes::of(&SEND, &[0; 32]);
         for (opcode, known) in seen.into_iter().enumerate() {
             bytes.data[0] = opcode as u8;
-            assert_eq!(
-                parse(bytes.get()).err(),
-                (!known).then_some(Malformed::Opcode)
-            );
+            let op = parse(bytes.get()).map(|(header, _)| header.op);
+            match opcode as u8 {
+                _ if known => assert!(!matches!(op, Err(_) | Ok(Op::Cnp | Op::Reserved(_)))),
+                0x81 => assert_eq!(op, Ok(Op::Cnp)),
+                opcode @ 0..0x20 => assert_eq!(op, Ok(Op::Reserved(opcode))),
+                _ => assert_eq!(op, Err(Malformed::Opcode)),
+            }
         }
     }
 

@@ -144,6 +144,10 @@ pub(crate) enum Op {
         /// Absent in the middle of a response.
         aeth: Option<Aeth>,
     },
+    /// A congestion notification (annex A17.9.3). It has an opcode of its own, and counts as RC.
+    Cnp,
+    /// An RC opcode that means nothing, which a responder must answer with a NAK (IBA 9.7.4.1.3).
+    Reserved(u8),
 }
 
 /// The transport headers of one packet. The partition is always the default one.

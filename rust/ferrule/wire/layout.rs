@@ -14,6 +14,9 @@ pub(super) mod opcode {
     pub(crate) const UC: u8 = 0x20;
     pub(crate) const UD: u8 = 0x60;
 
+    /// A whole opcode, of no service.
+    pub(crate) const CNP: u8 = 0x81;
+
     pub(crate) const SEND_FIRST: u8 = 0x00;
     pub(crate) const SEND_MIDDLE: u8 = 0x01;
     pub(crate) const SEND_LAST: u8 = 0x02;
@@ -44,6 +47,9 @@ pub(super) mod opcode {
 /// The low 24 bits of a word, which hold a QP number, a PSN or an MSN.
 pub(super) const LOW_24: u32 = 0x00ff_ffff;
 
+/// What follows the BTH of a CNP.
+pub(super) const CNP_RESERVED: [u8; 16] = [0; 16];
+
 /// The base transport header.
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
@@ -64,6 +70,8 @@ impl Bth {
     pub(super) const MIGRATED: u8 = 0x40;
     pub(super) const PAD_SHIFT: u8 = 4;
     pub(super) const VERSION_MASK: u8 = 0x0f;
+    /// Backward congestion notification, which a CNP has.
+    pub(super) const BECN: u32 = 1 << 30;
     pub(super) const ACK_REQUEST: u32 = 1 << 31;
     pub(super) const DEFAULT_PKEY: u16 = 0xffff;
     pub(super) const FULL_MEMBER: u16 = 0x8000;

@@ -24,7 +24,6 @@ pub(crate) struct Origin {
     pub(crate) dest: IpAddr,
     pub(crate) vlan: Option<u16>,
     /// A router or a qdisc on the way marked the packet "congestion experienced".
-    #[allow(dead_code)]
     pub(crate) congested: bool,
     /// For a datagram, the 40 bytes that precede it in the receive buffer: the IPv6 header, or 20
     /// zeroes and the IPv4 header (annex A17.4.5.2). Meaningless for other packets.

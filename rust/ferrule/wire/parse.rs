@@ -6,7 +6,7 @@
 //! answer to a wrong one is a NAK rather than silence.
 
 use super::{
-    layout::{opcode::*, AtomicEth, Bth, Feth, RawAeth, RawDeth, RawReth, LOW_24},
+    layout::{opcode::*, AtomicEth, Bth, Feth, RawAeth, RawDeth, RawReth, CNP_RESERVED, LOW_24},
     Aeth, Extra, Header, Op, Position, Psn, Reth, Service,
 };
 use crate::ids::{Iova, Key, QpNumber};
@@ -120,7 +120,7 @@ impl Reader<'_> {
                 }
             }
             ATOMIC_WRITE => Op::AtomicWrite(self.reth()?),
-            _ => return Err(Malformed::Opcode),
+            _ => Op::Reserved(operation),
         })
     }
 }
@@ -154,11 +154,13 @@ pub(super) fn parse(bytes: &[u8]) -> Result<(Header, &[u8]), Malformed> {
     let operation = bth.opcode & !SERVICE_MASK;
     let service = match (bth.opcode & SERVICE_MASK, operation) {
         (RC, _) => Service::Rc,
+        _ if bth.opcode == CNP => Service::Rc,
         (UC, SEND_FIRST..=WRITE_ONLY_IMMEDIATE) => Service::Uc,
         (UD, SEND_ONLY | SEND_ONLY_IMMEDIATE) => Service::Ud,
         _ => return Err(Malformed::Opcode),
     };
     let op = match service {
+        _ if bth.opcode == CNP => reader.take::<[u8; CNP_RESERVED.len()]>().map(|_| Op::Cnp)?,
         Service::Rc | Service::Uc => reader.connected(operation)?,
         Service::Ud => Op::Datagram {
             deth: reader.take::<RawDeth>()?.get(),

@@ -102,6 +102,10 @@ impl Application {
         })
     }
 
+    pub(crate) fn succeeded(&self) -> usize {
+        self.round.succeeded
+    }
+
     pub(crate) fn drained(&mut self) {
         assert!(
             std::mem::take(&mut self.round.draining),
@@ -114,8 +118,7 @@ impl World {
     /// Runs both connections of every pair to their ends, and panics at the first wrong result.
     pub(crate) fn simulate(&self) {
         for upset in [self.scenario.upset, Upset::None] {
-            self.connect();
-            self.schedule(upset);
+            self.begin(upset);
             self.run();
             self.judge_round(upset);
             for (qp, this) in self.qps.iter().enumerate() {
@@ -123,10 +126,16 @@ impl World {
                 let application = &mut *this.application.borrow_mut();
                 application.round = std::mem::take(&mut application.next_round);
                 application.key_changes = 0;
+                this.requested.take();
             }
             self.run();
             assert_eq!(self.kept_packets.get(), 0, "kept packets leaked");
         }
+    }
+
+    pub(crate) fn begin(&self, upset: Upset) {
+        self.connect();
+        self.schedule(upset);
     }
 
     fn connect(&self) {

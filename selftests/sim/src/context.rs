@@ -24,7 +24,11 @@ use rdma::{
     base::Span,
     ib::{Event, Mtu, QpKind, QpState, Sge},
 };
-use std::{cell::RefCell, collections::VecDeque, rc::Rc};
+use std::{
+    cell::{Cell, RefCell},
+    collections::VecDeque,
+    rc::Rc,
+};
 
 pub(crate) struct Simulated;
 
@@ -277,11 +281,19 @@ impl Network for Cx<'_> {
     }
 
     fn batch<'a>(&'a self, path: &'a Path) -> impl context::Batch {
-        Batch { cx: *self, path }
+        Batch {
+            cx: *self,
+            path,
+            refused: Cell::new(0),
+        }
     }
 
     fn origin(self, path: &Path, _: &Header, _: u32) -> Origin {
         network::origin(path)
+    }
+
+    fn has_room(self, half: Half) -> bool {
+        self.world.has_room(self.qp, half)
     }
 
     fn port_mtu(self) -> Mtu {
@@ -293,15 +305,22 @@ impl Network for Cx<'_> {
     }
 
     fn count_kept(self, change: i32) -> i32 {
-        self.world
+        let before = self
+            .world
             .kept_packets
-            .replace(self.world.kept_packets.get() + change)
+            .replace(self.world.kept_packets.get() + change);
+        if self.world.scenario.keeps {
+            before
+        } else {
+            i32::MAX
+        }
     }
 }
 
 struct Batch<'a> {
     cx: Cx<'a>,
     path: &'a Path,
+    refused: Cell<u32>,
 }
 
 impl context::Batch for Batch<'_> {
@@ -318,13 +337,28 @@ impl context::Batch for Batch<'_> {
         }
         let frame = Frame {
             origin: network::origin(self.path),
+            claims_ecn: self.path.traffic_class & 3 != 0,
             bytes: wire::headers(header, len),
         };
         Some(Writer {
             cx: self.cx,
+            refused: &self.refused,
             end: frame.bytes.len() + len as usize,
             frame,
         })
+    }
+
+    fn limit(&mut self, _: u16) {}
+
+    fn is_refused(&self) -> bool {
+        self.refused.get() != 0
+    }
+
+    fn finish(self) -> context::Sent {
+        context::Sent {
+            refused: self.refused.get(),
+            congested: self.is_refused(),
+        }
     }
 
     /// Its ICRC would be wrong, so nothing arrives.
@@ -340,6 +374,7 @@ impl context::Batch for Batch<'_> {
 
 struct Writer<'a> {
     cx: Cx<'a>,
+    refused: &'a Cell<u32>,
     frame: Frame,
     end: usize,
 }
@@ -362,7 +397,10 @@ impl context::Writer for Writer<'_> {
             "a payload is not as long as announced"
         );
         self.frame.bytes.resize(self.end.next_multiple_of(4), 0);
-        self.cx.count(Counter::SentPackets, 1);
-        self.cx.world.transmit(self.cx.qp, self.frame);
+        let discarded = self.refused.get() != 0 && self.cx.kind() == QpKind::Rc;
+        if discarded || !self.cx.world.transmit(self.cx.qp, self.frame) {
+            self.cx.world.disturb();
+            self.refused.set(self.refused.get() + 1);
+        }
     }
 }

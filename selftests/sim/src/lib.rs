@@ -33,6 +33,7 @@ mod wire;
 
 mod application;
 mod context;
+mod goals;
 mod network;
 mod pages;
 mod plan;

@@ -57,7 +57,11 @@ pub(crate) fn host(scenario: &Scenario, qp: usize) -> usize {
 }
 
 pub(crate) fn destination(scenario: &Scenario, qp: usize) -> Destination {
-    let path = network::path(host(scenario, qp), host(scenario, qp ^ 1));
+    let path = network::path(
+        host(scenario, qp),
+        host(scenario, qp ^ 1),
+        scenario.traffic_class,
+    );
     Destination {
         path,
         local: scenario.local,
@@ -110,7 +114,7 @@ impl Planner<'_> {
         };
         let bad = (upset == Upset::BadKey && count != 0).then(|| self.random.within(0..=count - 1));
         let jobs = (0..count).map(|id| {
-            let verb = self.random.pick(verbs);
+            let verb = self.scenario.work.only.unwrap_or(self.random.pick(verbs));
             let mut job = self.job(id.into(), verb, bad == Some(id));
             // Nothing would tell of an unsignalled request at the end.
             job.request.signaled |= id + 1 == count;
@@ -134,6 +138,7 @@ impl Planner<'_> {
     fn length(&self) -> usize {
         let (max, mtu) = (self.scenario.work.bytes, self.scenario.mtu.bytes());
         let len = match self.random.within(0..=9) {
+            _ if self.scenario.work.only.is_some() => max,
             0 => 0,
             1 => self.random.within(1..=64),
             2 | 3 => self.random.within(1..=max / mtu) * mtu,
@@ -173,6 +178,7 @@ impl Planner<'_> {
         };
         let (at, counter) = (remote(&far[0]), remote(&self.counter));
         let extra = match random.within(0..=5) {
+            _ if scenario.work.only.is_some() => Extra::None,
             0 | 1 => Extra::Immediate(id as u32),
             2 if verb == Verb::Send && scenario.kind == QpKind::Rc => Extra::Invalidate(Key(7)),
             _ => Extra::None,
@@ -220,9 +226,9 @@ impl Planner<'_> {
             } else {
                 Data::Sges(near.len() as u8)
             },
-            signaled: random.percent(60),
+            signaled: random.percent(60) || scenario.work.only.is_some(),
             solicited: random.percent(20),
-            fence: random.percent(15),
+            fence: random.percent(15) && scenario.work.only.is_none(),
         };
         self.atomics += u64::from(matches!(verb, Verb::FetchAdd | Verb::CompareSwap));
         let (from, to) = if action.fills_buffer() {

@@ -2,7 +2,7 @@
 
 //! What a simulation is made of: the queue pairs, their work, and all that goes wrong.
 
-use crate::random::Random;
+use crate::{plan::Verb, random::Random};
 use kernel::time::Delta;
 use rdma::ib::{Mtu, QpKind};
 
@@ -12,6 +12,10 @@ pub(crate) struct Bottleneck {
     pub(crate) megabits: u32,
     /// In packets.
     pub(crate) queue: u32,
+    /// Whether the queue is the sending host's own, which it can see and which tells of a drop.
+    pub(crate) at_host: bool,
+    /// From this many queued packets on, those that claim ECN are marked.
+    pub(crate) marks: u32,
 }
 
 /// Chances are in percent of packets.
@@ -59,6 +63,8 @@ pub(crate) struct Work {
     pub(crate) late_receives: Delta,
     /// Whether both ends of a pair send.
     pub(crate) both_ways: bool,
+    /// One operation, always with the longest message, in place of a mixture.
+    pub(crate) only: Option<Verb>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -74,6 +80,9 @@ pub(crate) struct Scenario {
     pub(crate) rnr_retry: u8,
     pub(crate) max_rd_atomic: u8,
     pub(crate) cpus: u32,
+    pub(crate) traffic_class: u8,
+    /// Whether packets can be kept. Without that, a responder drops what follows a gap, as a card does.
+    pub(crate) keeps: bool,
     pub(crate) work: Work,
     pub(crate) wire: Wire,
     pub(crate) paging: Paging,
@@ -104,6 +113,8 @@ impl Scenario {
         let bottleneck = random.percent(20).then(|| Bottleneck {
             megabits: random.pick(&[50, 200, 1000]),
             queue: random.pick(&[4, 16, 64]),
+            at_host: random.percent(50),
+            marks: random.pick(&[2, u32::MAX]),
         });
         Self {
             kind,
@@ -116,6 +127,8 @@ impl Scenario {
             rnr_retry: random.pick(&[7, 7, 7, 7, 7, 2, 0]),
             max_rd_atomic: random.pick(&[1, 2, 16]),
             cpus: random.pick(&[1, 2, 4]),
+            traffic_class: random.pick(&[0, 0x6a]),
+            keeps: kind != QpKind::Rc || random.percent(75),
             work: Work {
                 requests: random.within(1..=if packets > 12 { 3 } else { 20 }),
                 bytes: if kind == QpKind::Ud {
@@ -126,6 +139,7 @@ impl Scenario {
                 gap: random.pick(&[Delta::ZERO, micros(100), millis(20)]),
                 late_receives: micros(sometimes(25, &[100, 20_000]).into()),
                 both_ways: random.percent(30),
+                only: None,
             },
             wire: Wire {
                 delay: micros(random.pick(&[5, 200, 3000])),

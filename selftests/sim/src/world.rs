@@ -7,7 +7,7 @@ use crate::{
     application::Application,
     context::{Cx, Ring, Simulated},
     counters::{Counter, Counters},
-    network::{describe, Frame, Link},
+    network::{describe, Frame, Link, Requested},
     pages::{FaultState, Layout, Memory},
     protocol::{Budget, Caller, Half, Requester, Responder, Turn},
     random::Random,
@@ -50,6 +50,8 @@ pub(crate) enum Event {
         fault: Rc<FaultState>,
     },
     Evict(usize),
+    /// A host looks for room for those who wait in its line.
+    Line(usize),
     /// The application's next step.
     Post(usize),
     PostReceive(usize),
@@ -76,6 +78,7 @@ pub(crate) struct Qp {
     pub(crate) requester: RefCell<Requester<Simulated>>,
     pub(crate) responder: RefCell<Responder<Simulated>>,
     pub(crate) ring: Ring,
+    pub(crate) requested: RefCell<Requested>,
     pub(crate) application: RefCell<Application>,
     workers: [Worker; 2],
 }
@@ -108,6 +111,7 @@ impl World {
                 requester: RefCell::new(Requester::new(ring.clone()).unwrap()),
                 responder: RefCell::new(Responder::new(scenario.kind).unwrap()),
                 ring,
+                requested: RefCell::default(),
                 application: RefCell::new(Application::new(&scenario, qp, &mut layout, &random)),
                 workers: Default::default(),
             }
@@ -199,7 +203,11 @@ impl World {
 
     /// Runs until nothing more will happen.
     pub(crate) fn run(&self) {
-        loop {
+        self.run_while(|| true);
+    }
+
+    pub(crate) fn run_while(&self, condition: impl Fn() -> bool) {
+        while condition() {
             let Some(((time, _), event)) = self.events.borrow_mut().pop_first() else {
                 return;
             };
@@ -239,6 +247,7 @@ impl World {
                 }
             }
             Event::Evict(page) => self.memory.set_resident(page, false),
+            Event::Line(host) => self.serve_line(host),
             Event::Post(qp) => self.post(qp),
             Event::PostReceive(qp) => self.post_receive(qp),
             Event::Modify { qp, to } => self.upset(qp, to),
@@ -251,6 +260,7 @@ impl World {
         self.log(qp, || {
             format!("    gets {}", describe(&header, payload.len()))
         });
+        self.qps[qp].requested.borrow_mut().received(&header);
         // A network card may deliver it in pieces.
         let (head, rest) =
             payload.split_at(payload.len().min(self.random.pick(&[4096, 4096, 100, 0])));
@@ -282,8 +292,20 @@ impl World {
             this.workers[half as usize].running.set(true);
             let caller = this.requester.borrow_mut().take_over(self.cx(qp));
             self.next_turn(qp, caller, 0, true);
-        } else if this.responder.borrow_mut().run(self.cx(qp)) == Turn::More {
-            self.wake(qp, half);
+        } else {
+            self.take_turn(qp, half);
+        }
+    }
+
+    pub(crate) fn take_turn(&self, qp: usize, half: Half) {
+        match half {
+            Half::Requester => self.doorbell(qp),
+            Half::Responder
+                if self.qps[qp].responder.borrow_mut().run(self.cx(qp)) == Turn::More =>
+            {
+                self.wake(qp, half)
+            }
+            Half::Responder => {}
         }
     }
 

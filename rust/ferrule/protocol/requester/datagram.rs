@@ -8,7 +8,7 @@ use crate::{
     protocol::{
         context::{Context, Platform},
         dma::Dma,
-        Budget, Cause, Effect,
+        ecn, Budget, Cause, Effect,
     },
     queue::Action,
     wire::{Deth, Header, Op, Path, Service},
@@ -50,6 +50,7 @@ pub(super) fn send<P: Platform>(
         solicited: solicits(&wqe.request),
         ack_request: false,
     };
+    let path = ecn::ignored(to.path);
     let mtu = cx.port_mtu().bytes();
     if len > mtu {
         // It is not sent, and yet is no error (IBA C10-93.1.1).
@@ -62,9 +63,9 @@ pub(super) fn send<P: Platform>(
             },
         );
     } else if to.local {
-        copy(cx, sq, &header, wqe, &to.path)?;
+        copy(cx, sq, &header, wqe, &path)?;
     } else {
-        let route = cx.route(to.path, qp);
+        let route = cx.route(path, qp);
         emit(cx, sq, &mut cx.batch(&route), &header, wqe, 0..len)?;
     }
     budget.spend(len);

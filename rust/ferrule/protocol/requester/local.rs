@@ -180,7 +180,8 @@ impl Local {
         cx.count(Counter::DroppedPackets, 1);
         sq.page.clear();
         if cx.kind() == QpKind::Rc {
-            return Err(sq.retry.wait(cx, Wait::Silence, sq.ack_timeout()));
+            let timeout = time::ack_timeout(sq.settings.timeout, sq.retry.timeouts());
+            return Err(sq.retry.wait(cx, Wait::Unheard, timeout));
         }
         budget.spend(0);
         self.end_message(sq, wqe);

@@ -13,7 +13,6 @@ mod local;
 mod operation;
 mod outstanding;
 mod pace;
-mod response;
 mod retry;
 mod sequence;
 mod sq;
@@ -43,11 +42,22 @@ use wire::Wire;
 struct Blocked;
 
 /// The way that messages take.
+#[allow(clippy::large_enum_variant)]
 enum Path<P: Platform> {
     /// Each request names its own. A connected service has this until it has a peer.
     Datagram,
     Local(Local),
     Wire(Wire<P>),
+}
+
+impl<P: Platform> Path<P> {
+    fn abandon(&mut self, cx: impl Context<P>) {
+        match self {
+            Self::Datagram => {}
+            Self::Local(local) => local.abandon(),
+            Self::Wire(wire) => wire.abandon(cx),
+        }
+    }
 }
 
 pub(crate) struct Requester<P: Platform> {
@@ -84,39 +94,36 @@ impl<P: Platform> Requester<P> {
 
     pub(super) fn configure(&mut self, cx: impl Context<P>, from: QpState, change: &Change) {
         if let Some(peer) = change.peer.filter(|_| change.sets_path(from)) {
+            self.path.abandon(cx);
             let dest = QpNumber(change.settings.dest_qp);
             self.path = match peer.local {
                 true => Path::Local(Local::new(peer.path)),
-                false => Path::Wire(Wire::new(cx.route(peer.path, dest), &peer.path)),
+                false => Path::Wire(Wire::new(cx, peer.path, dest)),
             };
         }
         self.sq.configure(from, change);
         if from == QpState::Sqe {
             // What was posted before the consumer saw the error must not run.
-            self.abandon();
+            self.abandon(cx);
             (0..=self.queue().capacity()).for_each(|_| _ = self.sq.flush_one(cx));
         }
     }
 
-    /// Forgets every request, without completions.
+    /// Forgets the requests of a queue pair that is not ready to send, without completions.
     pub(crate) fn clear(&mut self) {
         self.sq.outstanding.clear();
-        self.abandon();
     }
 
-    pub(super) fn reset(&mut self) {
+    pub(super) fn reset(&mut self, cx: impl Context<P>) {
+        self.path.abandon(cx);
         self.path = Path::Datagram;
         self.sq.reset();
     }
 
     /// Forgets how far the requests in progress had come.
-    fn abandon(&mut self) {
+    fn abandon(&mut self, cx: impl Context<P>) {
         self.sq.abandon();
-        match &mut self.path {
-            Path::Datagram => {}
-            Path::Local(local) => local.abandon(),
-            Path::Wire(wire) => wire.abandon(),
-        }
+        self.path.abandon(cx);
     }
 
     /// Takes a turn for a doorbell or a worker, who has seen `state`.
@@ -146,11 +153,11 @@ impl<P: Platform> Requester<P> {
     pub(crate) fn take_over(&mut self, cx: impl Context<P>) -> Caller {
         if let Some(wait) = self.sq.retry.expire(cx).filter(|_| is_sending(cx.state())) {
             match (wait, &mut self.path) {
-                (Wait::Answer { unacked }, Path::Wire(wire)) => {
-                    wire.overdue(cx, &mut self.sq, unacked)
+                (Wait::Answer(silence), Path::Wire(wire)) => {
+                    wire.overdue(cx, &mut self.sq, silence)
                 }
                 (Wait::PeerFault, Path::Local(local)) => local.fault_overdue(cx, &mut self.sq),
-                (Wait::Silence, _) => self.sq.time_out(cx),
+                (Wait::Unheard, _) => _ = self.sq.time_out(cx),
                 _ => {}
             }
             self.sq.retire(cx);
@@ -163,7 +170,7 @@ impl<P: Platform> Requester<P> {
         let budget = &mut Budget::new();
         match (state, &mut self.path) {
             (QpState::Error | QpState::Sqe, _) => {
-                self.abandon();
+                self.abandon(cx);
                 while !budget.is_spent() && self.sq.flush_one(cx).is_some() {
                     budget.spend(0);
                 }

@@ -2,8 +2,8 @@
 
 //! When to send again: the requester's one timer, and its retry counts (IBA 9.7.6.1).
 //!
-//! A message costs no clock reading. The timer is started when it is off, and on expiry it looks at
-//! whether anything was acknowledged meanwhile. A timeout thus takes between one and four periods,
+//! The timer is started when it is off, for one period at most, and on expiry it looks at whether
+//! anything was acknowledged meanwhile. A timeout of up to three periods thus takes up to four,
 //! which the specification allows (IBA 9.7.6.1.3).
 
 use super::Blocked;
@@ -14,17 +14,27 @@ use crate::protocol::{
 };
 use kernel::{prelude::*, time::Delta};
 
+/// A time without an answer.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Silence {
+    /// The oldest packet without one when it began.
+    pub(super) unacked: u64,
+    /// How long it will have lasted when the timer runs out.
+    pub(super) length: Delta,
+    /// How many more probes it gets, the first when the timer runs out.
+    pub(super) probes: u8,
+}
+
 /// What the timer runs for.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Wait {
-    /// For an answer. `unacked` is the oldest packet without one when the wait began.
-    Answer { unacked: u64 },
-    /// For memory, or for room in the host's queues. Nothing is sent meanwhile.
+    Answer(Silence),
+    /// For memory, for room in the host's queues, or for the pace. Nothing is sent meanwhile.
     Room,
     /// For as long as an RNR NAK said. Nothing is sent meanwhile.
     Rnr,
     /// A local peer took no notice. Nothing is sent until it ends, and that spends a retry.
-    Silence,
+    Unheard,
     /// For a local peer's page fault.
     PeerFault,
 }
@@ -61,7 +71,7 @@ impl Retry {
     pub(super) fn is_paused(&self) -> bool {
         matches!(
             self.waits_for(),
-            Some(Wait::Room | Wait::Rnr | Wait::Silence)
+            Some(Wait::Room | Wait::Rnr | Wait::Unheard)
         )
     }
 

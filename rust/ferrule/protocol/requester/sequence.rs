@@ -14,6 +14,13 @@ pub(super) struct Psns {
     pub(super) end: u64,
 }
 
+/// How far a requester had come before it went back.
+#[derive(Clone, Copy)]
+pub(super) struct Mark {
+    cursor: u64,
+    asked: u64,
+}
+
 /// `unacked <= cursor <= sent <= assigned`, and `asked <= cursor`.
 #[derive(Default)]
 pub(super) struct Sequence {
@@ -56,6 +63,11 @@ impl Sequence {
         self.cursor
     }
 
+    #[inline]
+    pub(super) fn sent(&self) -> u64 {
+        self.sent
+    }
+
     pub(super) fn assigned(&self) -> u64 {
         self.assigned
     }
@@ -79,7 +91,7 @@ impl Sequence {
     /// How many packets have been sent since the last that must be answered.
     #[inline]
     pub(super) fn unasked(&self) -> u64 {
-        self.cursor.wrapping_sub(self.asked)
+        self.cursor.wrapping_sub(self.asked.max(self.unacked))
     }
 
     /// Records that the packets before `end` were sent, and whether the last must be answered.
@@ -115,6 +127,18 @@ impl Sequence {
             self.sent = self.sent.max(end);
         }
         news
+    }
+
+    pub(super) fn mark(&self) -> Mark {
+        Mark {
+            cursor: self.cursor,
+            asked: self.asked,
+        }
+    }
+
+    /// Skips the packets that had been sent before `mark`.
+    pub(super) fn resume(&mut self, mark: Mark) {
+        (self.cursor, self.asked) = (self.cursor.max(mark.cursor), self.asked.max(mark.asked));
     }
 
     /// Goes back to the oldest packet that is not acknowledged.

@@ -5,7 +5,7 @@
 use super::{
     outstanding::{Outstanding, Progress, Wqe},
     retry::{Retry, Wait},
-    sequence::Sequence,
+    sequence::{Mark, Sequence},
     Blocked,
 };
 use crate::{
@@ -126,19 +126,35 @@ impl<P: Platform> Sq<P> {
         self.outstanding.rewind();
     }
 
-    pub(super) fn ack_timeout(&self) -> Delta {
-        time::ack_timeout(self.settings.timeout, self.retry.timeouts())
+    /// Goes on from `mark`, as the packets before it need not be sent again.
+    pub(super) fn resume(&mut self, mark: Mark) {
+        self.sequence.resume(mark);
+        while let Some(Progress::Started(psns)) =
+            self.outstanding.unsent().map(|entry| entry.progress)
+        {
+            if psns.end > self.sequence.cursor() {
+                break;
+            }
+            self.outstanding.advance();
+        }
     }
 
-    /// Spends a retry and goes back, or fails the oldest request.
-    pub(super) fn time_out(&mut self, cx: impl Consumer) {
-        if self.retry.spend(self.settings.retry_cnt) {
+    /// The ACK timeout that the consumer chose.
+    #[inline]
+    pub(super) fn period(&self) -> Delta {
+        time::ack_timeout(self.settings.timeout, 0)
+    }
+
+    /// Spends a retry and returns true, or fails the oldest request.
+    pub(super) fn time_out(&mut self, cx: impl Consumer) -> bool {
+        let may_retry = self.retry.spend(self.settings.retry_cnt);
+        if may_retry {
             cx.count(Counter::Retransmissions, 1);
-            self.rewind();
         } else {
             cx.count(Counter::RetriesExceeded, 1);
             self.fail_oldest(cx, Status::RetriesExceeded, Cause::RetriesExceeded);
         }
+        may_retry
     }
 
     /// Spends an RNR retry and waits as long as `code` says, or fails the oldest request.

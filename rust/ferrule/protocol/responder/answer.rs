@@ -6,8 +6,11 @@ use super::Executor;
 use crate::{
     counters::Counter,
     ids::QpNumber,
-    protocol::context::{Batch, Context, Platform, Writer},
-    wire::{Header, Op, Origin, Path, Position, Psn, Service, Syndrome},
+    protocol::{
+        context::{Batch, Context, Platform, Writer},
+        ecn::{self, Notifier},
+    },
+    wire::{Header, Nak, Op, Origin, Path, Position, Psn, Service, Syndrome},
 };
 use core::net::IpAddr;
 
@@ -46,12 +49,16 @@ impl Ends {
 
 /// What the requester has been told.
 #[derive(Clone, Copy, PartialEq)]
-enum Told {
+pub(super) enum Told {
     Everything,
-    /// Packets have been placed that no answer has covered yet.
+    /// Packets have been placed that did not ask for an answer.
     Less,
-    /// To go back, which it has not done yet. Packets out of sequence get no further NAK.
-    GoBack,
+    /// An answer is due when the kept packets have been taken.
+    Owed,
+    /// That the expected packet is missing.
+    Missing,
+    /// That the expected packet was not taken.
+    Refused,
 }
 
 pub(super) struct Answers<P: Platform> {
@@ -60,15 +67,18 @@ pub(super) struct Answers<P: Platform> {
     pub(super) ends: Ends,
     dest: QpNumber,
     told: Told,
+    notifier: Notifier,
 }
 
 impl<P: Platform> Answers<P> {
     pub(super) fn new(cx: impl Context<P>, path: Path, dest: QpNumber) -> Self {
         Self {
-            route: cx.route(path, dest),
+            // Responses go out as they are asked for, whatever a CNP says.
+            route: cx.route(ecn::ignored(path), dest),
             ends: Ends::answering(&path),
             dest,
             told: Told::Everything,
+            notifier: Notifier::default(),
         }
     }
 
@@ -93,36 +103,34 @@ impl<P: Platform> Answers<P> {
         };
     }
 
-    /// Acknowledges all that `executor` has carried out.
+    /// Acknowledges the packets before `end`.
     #[inline]
-    pub(super) fn ack(&self, cx: impl Context<P>, executor: &Executor) {
-        self.send(
-            cx,
-            executor.expected().sub(1),
-            Op::Ack(executor.aeth(Syndrome::Ack)),
-        );
+    pub(super) fn ack(&self, cx: impl Context<P>, executor: &Executor, end: Psn) {
+        self.send(cx, end.sub(1), Op::Ack(executor.aeth(Syndrome::Ack)));
     }
 
-    /// Records that the expected packet has been carried out, and whether it has been `answered`.
     #[inline]
-    pub(super) fn took(&mut self, answered: bool) {
-        self.told = if answered {
-            Told::Everything
-        } else {
-            Told::Less
-        };
+    pub(super) fn told(&self) -> Told {
+        self.told
+    }
+
+    /// Records that the expected packet has been carried out, and what has been said of that.
+    #[inline]
+    pub(super) fn took(&mut self, told: Told) {
+        self.told = told;
     }
 
     /// Acknowledges what has been placed without a word.
     pub(super) fn catch_up(&mut self, cx: impl Context<P>, executor: &Executor) {
-        if self.told == Told::Less {
+        if matches!(self.told, Told::Less | Told::Owed) {
             self.told = Told::Everything;
-            self.ack(cx, executor);
+            self.ack(cx, executor, executor.expected());
         }
     }
 
-    pub(super) fn has_sent_nak(&self) -> bool {
-        self.told == Told::GoBack
+    /// Tells the peer that a switch has marked its packet.
+    pub(super) fn notify(&mut self, cx: impl Context<P>) {
+        self.notifier.marked(cx, &self.route, self.dest);
     }
 
     pub(super) fn nak(
@@ -132,7 +140,10 @@ impl<P: Platform> Answers<P> {
         psn: Psn,
         syndrome: Syndrome,
     ) {
-        self.told = Told::GoBack;
+        self.told = match syndrome {
+            Syndrome::Nak(Nak::Sequence) => Told::Missing,
+            _ => Told::Refused,
+        };
         self.send(cx, psn, Op::Ack(executor.aeth(syndrome)));
     }
 

@@ -155,6 +155,7 @@ impl Executor {
                     .datagram(cx, dma, incoming, origin, deth, extra)
                     .map(|()| Reply::Ack);
             }
+            (Op::Reserved(_), _) => return Err(Stop::invalid(Cause::UnknownOpcode)),
             _ if self.in_message() => return Err(Stop::invalid(Cause::OpcodeSequence)),
             (Op::Read(_), _) if incoming.data.len != 0 => {
                 return Err(Stop::invalid(Cause::ReadPayload))

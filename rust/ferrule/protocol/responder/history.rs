@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The results of the latest atomics, so that a duplicate is answered and not carried out again.
+//! The latest requests that had a response, so that a duplicate atomic is answered and not carried
+//! out again.
 
 use crate::{limits::MAX_RD_ATOMIC, wire::Psn};
 use kernel::prelude::*;
@@ -8,7 +9,8 @@ use rdma::ib::QpKind;
 
 struct Answered {
     psn: Psn,
-    original: u64,
+    /// `None` for a READ.
+    original: Option<u64>,
 }
 
 /// As many as can be in flight.
@@ -32,7 +34,7 @@ impl History {
         self.next = 0;
     }
 
-    pub(super) fn add(&mut self, psn: Psn, original: u64) {
+    pub(super) fn add(&mut self, psn: Psn, original: Option<u64>) {
         match self.results.get_mut(self.next) {
             Some(oldest) => *oldest = Answered { psn, original },
             None => {
@@ -48,7 +50,17 @@ impl History {
     pub(super) fn find(&self, psn: Psn) -> Option<u64> {
         let (newer, older) = self.results.split_at_checked(self.next)?;
         let found = Iterator::chain(older.iter(), newer).rfind(|found| found.psn == psn);
-        found.map(|found| found.original)
+        found?.original
+    }
+
+    /// The first of these requests between `psn` and `end`, or else `end`.
+    pub(super) fn next_after(&self, psn: Psn, end: Psn) -> Psn {
+        let ahead = self.results.iter().map(|answered| answered.psn.since(psn));
+        psn.add(
+            ahead
+                .filter(|ahead| *ahead != 0)
+                .fold(end.since(psn), u32::min),
+        )
     }
 }
 
@@ -60,9 +72,9 @@ mod tests {
     fn keeps_the_newest_results() -> Result {
         let mut history = History::new(QpKind::Rc)?;
         for count in 0..200 {
-            history.add(Psn::new(count), count.into());
+            history.add(Psn::new(count), Some(count.into()));
         }
-        history.add(Psn::new(150), 7);
+        history.add(Psn::new(150), Some(7));
         assert_eq!(history.find(Psn::new(72)), None);
         assert_eq!(history.find(Psn::new(73)), Some(73));
         assert_eq!(history.find(Psn::new(150)), Some(7));

@@ -2,10 +2,11 @@
 
 //! The responder's side of the single-copy path.
 
-use super::{backlog::Kept, Ends, Executor, Incoming, Responder, Via};
+use super::{Ends, Executor, Incoming, Responder, Via};
 use crate::{
     counters::Counter,
     protocol::{
+        backlog::Kept,
         buffer::Slice,
         context::{Context, Platform},
         dma::Dma,

@@ -2,14 +2,14 @@
 
 //! The responder: takes a peer's requests in order, and waits when it must.
 //!
-//! It is busy while it waits for a page or answers a READ that is longer than one turn. Packets
-//! that arrive meanwhile are kept in the `backlog`, and a worker takes them up in order. `sequence`
-//! decides what each packet is, the [`Executor`] carries it out, `answer` replies, and `stall` is
-//! the wait for a page.
+//! It is busy while it waits for a page or has more of a READ's response to send. Packets that
+//! arrive meanwhile, or after a `gap`, are kept and taken up in order. `sequence` decides what each
+//! packet is, the [`Executor`] carries it out, `answer` and `stream` reply, and `stall` is the wait
+//! for a page.
 
 mod answer;
-mod backlog;
 mod execute;
+mod gap;
 mod history;
 mod local;
 mod operate;
@@ -22,6 +22,7 @@ pub(super) use answer::Ends;
 pub(super) use execute::{Executor, Incoming, Reply, Via};
 
 use super::{
+    backlog::{Backlog, Kept, Purpose},
     context::{Consumer, Context, Network, Platform},
     dma::PageWait,
     state::Change,
@@ -29,15 +30,15 @@ use super::{
 };
 use crate::{
     ids::QpNumber,
-    wire::{Packet, Psn},
+    wire::{Packet, Psn, Service},
 };
 use answer::Answers;
-use backlog::{Backlog, Kept};
+use gap::Gap;
 use history::History;
 use kernel::{prelude::*, time::Delta};
 use rdma::ib::{Event, QpKind, QpState};
 use stall::Stall;
-use stream::Stream;
+use stream::{Pause, Streams};
 
 /// A process posts receives without a doorbell, so a failed queue pair looks for more to flush:
 /// after the first of these times, and at doubling intervals up to the second.
@@ -61,7 +62,8 @@ pub(crate) struct Responder<P: Platform> {
     page: PageWait<P::Fault>,
     stall: Option<Stall>,
     backlog: Backlog,
-    stream: Option<Stream>,
+    gap: Gap,
+    streams: Streams,
     history: History,
     phase: Phase,
 }
@@ -74,7 +76,8 @@ impl<P: Platform> Responder<P> {
             page: PageWait::new(),
             stall: None,
             backlog: Backlog::default(),
-            stream: None,
+            gap: Gap::None,
+            streams: Streams::default(),
             history: History::new(kind)?,
             phase: Phase::New,
         })
@@ -111,13 +114,22 @@ impl<P: Platform> Responder<P> {
     /// Stops waiting and answering, and says how many kept packets that drops.
     fn abandon(&mut self, cx: impl Network) -> usize {
         self.page.clear();
-        (self.stall, self.stream) = (None, None);
+        self.stall = None;
+        self.drop_kept(cx)
+    }
+
+    /// Stops answering, and drops what is kept. Says how many packets that were.
+    fn drop_kept(&mut self, cx: impl Network) -> usize {
+        (self.streams, self.gap) = (Streams::default(), Gap::None);
         self.backlog.clear(cx)
     }
 
     #[inline]
     fn is_busy(&self) -> bool {
-        self.stream.is_some() || !self.backlog.is_empty()
+        let is_due = |packet: Packet<'_>| {
+            packet.header.service != Service::Rc || !self.next_psn().is_before(packet.header.psn)
+        };
+        self.streams.next_psn().is_some() || self.backlog.oldest().is_some_and(is_due)
     }
 
     /// Whether a request between these `ends` is one to take now.
@@ -146,40 +158,68 @@ impl<P: Platform> Responder<P> {
         if !self.listens(cx, Ends::of(packet.origin)) {
             return false;
         }
+        if let (true, Some(answers)) = (packet.origin.congested, &mut self.answers) {
+            answers.notify(cx);
+        }
         if self.is_busy() || self.stall.is_some() {
             if let Some(taken) = self.hold_back(cx, packet) {
                 return taken;
             }
         }
-        if self.process(cx, packet).is_err() {
-            let kept = self.backlog.push(cx, Kept::copy(packet));
+        if self
+            .process(
+                cx,
+                packet,
+                !self.backlog.is_empty() && packet.header.ack_request,
+            )
+            .is_err()
+        {
+            let kept = self.keep(cx, packet);
             self.park(cx, packet.header.psn, kept);
-        } else if self.stream.is_some() && self.run(cx) == Turn::More {
+        } else if (self.streams.next_psn().is_some() || !self.backlog.is_empty())
+            && self.run(cx) == Turn::More
+        {
             cx.continue_here();
         }
         true
     }
 
+    /// Keeps a packet while the responder is busy, and says whether it could.
+    fn keep(&mut self, cx: impl Network, packet: &Packet<'_>) -> bool {
+        match packet.header.service {
+            Service::Rc => self.backlog.insert(cx, packet, Purpose::Busy),
+            _ => self.backlog.push(cx, Kept::copy(packet)),
+        }
+    }
+
     /// Takes a turn at what has been waiting.
     pub(crate) fn run(&mut self, cx: impl Context<P>) -> Turn {
         let mut budget = Budget::new();
-        while !budget.is_spent() {
+        loop {
             if cx.state() == QpState::Error {
                 return self.flush(cx, budget);
             }
-            if !self.is_busy() || self.still_parked(cx) {
+            if !self.is_busy() {
+                self.report_gap(cx);
                 return Turn::Idle;
             }
-            let step = match self.stream {
+            if budget.is_spent() {
+                return Turn::More;
+            }
+            if self.still_parked(cx) {
+                return Turn::Idle;
+            }
+            let step = match self.streams.next_psn() {
                 Some(_) => self.answer_read(cx, &mut budget),
-                None => self.process_kept(cx, &mut budget),
+                None => self.process_kept(cx, &mut budget).map_err(Pause::Fault),
             };
-            if let Err(psn) = step {
-                self.park(cx, psn, true);
-                return Turn::Idle;
+            match step {
+                Ok(()) => continue,
+                Err(Pause::Fault(psn)) => self.park(cx, psn, true),
+                Err(Pause::Room) => {}
             }
+            return Turn::Idle;
         }
-        Turn::More
     }
 
     /// Handles the oldest kept packet, or returns its PSN if it has to wait for a page.
@@ -187,7 +227,7 @@ impl<P: Platform> Responder<P> {
         let mut backlog = core::mem::take(&mut self.backlog);
         let result = backlog.oldest().map_or(Ok(()), |packet| {
             budget.spend(packet.payload.len());
-            self.process(cx, &packet)
+            self.process(cx, &packet, true)
         });
         if result.is_ok() {
             backlog.drop_oldest(cx);

@@ -2,7 +2,7 @@
 
 //! What a request packet is to the responder: the next, a duplicate or a stray (IBA 9.7.4, 9.8).
 
-use super::{stream::Stream, Incoming, Reply, Responder, Via};
+use super::{answer::Told, stream::Stream, Incoming, Reply, Responder, Via};
 use crate::{
     counters::Counter,
     protocol::{
@@ -10,18 +10,24 @@ use crate::{
         dma::Dma,
         stop::Stop,
     },
-    wire::{Nak, Op, Packet, Psn, Service, Syndrome},
+    wire::{Op, Packet, Psn, Service},
 };
 
 impl<P: Platform> Responder<P> {
     /// Handles a packet in its turn, or returns its PSN if it has to wait for a page. It has then
-    /// changed nothing but bytes that it will write again.
+    /// changed nothing but bytes that it will write again. If its ACK is `owed`, that is left until
+    /// the kept packets have been taken.
     #[inline]
-    pub(super) fn process(&mut self, cx: impl Context<P>, packet: &Packet<'_>) -> Result<(), Psn> {
+    pub(super) fn process(
+        &mut self,
+        cx: impl Context<P>,
+        packet: &Packet<'_>,
+        owed: bool,
+    ) -> Result<(), Psn> {
         let (header, expected) = (&packet.header, self.executor.expected());
         match (header.service, header.op) {
             (Service::Rc, _) if header.psn.is_before(expected) => self.repeat(cx, packet),
-            (Service::Rc, _) if header.psn != expected => self.stray(cx),
+            (Service::Rc, _) if header.psn != expected => self.stray(cx, packet),
             // After a gap, an unreliable service drops everything until a message begins.
             (Service::Uc, Op::Send { position, .. } | Op::Write { position, .. })
                 if !position.is_first()
@@ -29,14 +35,14 @@ impl<P: Platform> Responder<P> {
             {
                 self.executor.drop_message(cx);
             }
-            _ => return self.take(cx, packet),
+            _ => return self.take(cx, packet, owed),
         }
         Ok(())
     }
 
     /// Carries out a packet that is due, and answers it if the service is reliable.
     #[inline]
-    fn take(&mut self, cx: impl Context<P>, packet: &Packet<'_>) -> Result<(), Psn> {
+    fn take(&mut self, cx: impl Context<P>, packet: &Packet<'_>, owed: bool) -> Result<(), Psn> {
         let (header, executor) = (&packet.header, &mut self.executor);
         let incoming = Incoming {
             op: header.op,
@@ -72,13 +78,21 @@ impl<P: Platform> Responder<P> {
             }
         };
         executor.expect(header.psn.add(1));
-        answers.took(header.ack_request || !matches!(reply, Reply::Ack));
+        answers.took(match reply {
+            Reply::Ack if owed => Told::Owed,
+            Reply::Ack if !header.ack_request => Told::Less,
+            _ => Told::Everything,
+        });
         match reply {
-            Reply::Ack if header.ack_request => answers.ack(cx, executor),
+            Reply::Ack if header.ack_request && !owed => {
+                answers.ack(cx, executor, executor.expected())
+            }
             Reply::Ack => {}
             Reply::Read(range) => {
-                let stream = self.stream.insert(Stream::new(header.psn, range, false));
-                executor.expect(header.psn.add(stream.packets(executor.settings.mtu)));
+                self.history.add(header.psn, None);
+                let (stream, mtu) = (Stream::new(header.psn, range, false), executor.settings.mtu);
+                executor.expect(header.psn.add(stream.packets(mtu)));
+                self.streams.start(stream, mtu);
             }
             Reply::Atomic(_) | Reply::Empty => {
                 let original = if let Reply::Atomic(original) = reply {
@@ -86,43 +100,35 @@ impl<P: Platform> Responder<P> {
                 } else {
                     0
                 };
-                self.history.add(header.psn, original);
+                self.history.add(header.psn, Some(original));
                 answers.operation(cx, executor, header, original);
             }
         }
         Ok(())
     }
 
-    /// Tells the requester, once, that packets are missing.
-    #[cold]
-    fn stray(&mut self, cx: impl Context<P>) {
-        cx.count(Counter::OutOfSequenceRequests, 1);
-        if let Some(answers) = self
-            .answers
-            .as_mut()
-            .filter(|answers| !answers.has_sent_nak())
-        {
-            let expected = self.executor.expected();
-            answers.nak(cx, &self.executor, expected, Syndrome::Nak(Nak::Sequence));
-        }
-    }
-
     /// Answers a duplicate again. Only a READ is carried out again.
     #[cold]
-    fn repeat(&mut self, cx: impl Context<P>, packet: &Packet<'_>) {
+    pub(super) fn repeat(&mut self, cx: impl Context<P>, packet: &Packet<'_>) {
         cx.count(Counter::DuplicateRequests, 1);
         let (header, executor) = (&packet.header, &self.executor);
         let Some(answers) = &self.answers else {
             return;
         };
         match header.op {
-            Op::Send { .. } | Op::Write { .. } if header.ack_request => answers.ack(cx, executor),
+            Op::Send { .. } | Op::Write { .. } if header.ack_request => {
+                // An ACK beyond a response would tell the requester that this was lost.
+                let end = self.history.next_after(header.psn, executor.expected());
+                answers.ack(cx, executor, end);
+            }
             Op::Send { .. } | Op::Write { .. } => {}
             Op::Read(reth) => {
                 let (mtu, taken) = (executor.settings.mtu, executor.expected().since(header.psn));
                 let range = executor.admit_read(reth).ok();
                 let stream = range.map(|range| Stream::new(header.psn, range, true));
-                self.stream = stream.filter(|stream| stream.packets(mtu) <= taken);
+                if let Some(stream) = stream.filter(|stream| stream.packets(mtu) <= taken) {
+                    self.streams.start(stream, mtu);
+                }
             }
             _ => {
                 if let Some(original) = self.history.find(header.psn) {

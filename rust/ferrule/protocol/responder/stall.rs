@@ -2,12 +2,12 @@
 
 //! The wait for a page: keeping packets meanwhile, and RNR NAKs when that takes too long.
 
-use super::{backlog::Kept, stream::Stream, Responder};
+use super::{gap::Gap, Responder};
 use crate::{
     counters::Counter,
     protocol::{
         context::{Context, Instant, Platform},
-        time, Half,
+        time, Half, Turn,
     },
     wire::{Op, Packet, Psn, Syndrome},
 };
@@ -30,21 +30,38 @@ impl<P: Platform> Responder<P> {
     pub(super) fn hold_back(&mut self, cx: impl Context<P>, packet: &Packet<'_>) -> Option<bool> {
         let (psn, busy) = (packet.header.psn, self.is_busy());
         if cx.kind() != QpKind::Rc {
-            return busy.then(|| self.backlog.push(cx, Kept::copy(packet)));
+            return busy.then(|| self.keep(cx, packet));
         }
-        // A requester that goes back for a response needs it before anything later, and sends again
-        // all that follows. A page that is on its way keeps coming.
-        let waiting = self.stall.as_ref().filter(|_| self.page.is_waiting());
-        let wants_response = !matches!(packet.header.op, Op::Send { .. } | Op::Write { .. });
-        if wants_response && waiting.is_some_and(|stall| psn.is_before(stall.psn)) {
-            self.backlog.clear(cx);
-            (self.stall, self.stream) = (None, None);
-            return None;
+        let stalled = self
+            .stall
+            .as_ref()
+            .filter(|_| self.page.is_waiting())
+            .map(|stall| stall.psn);
+        let is_read = matches!(packet.header.op, Op::Read(_));
+        if let Op::Read(reth) = packet.header.op {
+            self.streams
+                .supersede_suspended(psn, reth.len, self.executor.settings.mtu);
         }
-        match self.stall.as_mut().filter(|_| self.page.is_waiting()) {
+        // A requester that goes back needs its answer before anything later.
+        let is_earlier = psn.is_before(stalled.unwrap_or(self.next_psn()))
+            && !self
+                .streams
+                .next_psn()
+                .is_some_and(|next| next.is_before(psn));
+        if is_earlier {
+            self.repeat(cx, packet);
+            // A page that is on its way keeps coming, and the packet that needs it will wait anew.
+            if is_read {
+                self.stall = None;
+                if self.run(cx) == Turn::More {
+                    cx.continue_here();
+                }
+            }
+            return Some(true);
+        }
+        match self.stall.as_mut().filter(|_| stalled.is_some()) {
             // The requester was told to come back to the stalled packet.
-            Some(stall) if !busy => return stall.psn.is_before(psn).then_some(false),
-            None if !busy => return None,
+            _ if !busy => return stalled.is_some_and(|at| at.is_before(psn)).then_some(false),
             Some(stall) if stall.psn == psn => {
                 cx.count(Counter::DuplicateRequests, 1);
                 stall.repeats = stall.repeats.saturating_add(1);
@@ -55,23 +72,12 @@ impl<P: Platform> Responder<P> {
             }
             _ => {}
         }
-        // A requester that goes back to a READ wants nothing that was under way.
-        let behind = |stream: &Stream| !stream.psn().is_before(psn);
-        if matches!(packet.header.op, Op::Read(_)) && self.stream.as_ref().is_some_and(behind) {
-            self.abandon(cx);
-            return None;
-        }
-        if self
-            .backlog
-            .newest()
-            .is_some_and(|kept| !kept.is_before(psn))
-        {
-            cx.count(Counter::DuplicateRequests, 1);
-            return Some(true);
-        }
-        let kept = self.backlog.push(cx, Kept::copy(packet));
-        if !kept && self.page.is_waiting() {
-            self.give_up(cx);
+        cx.count(Counter::DuplicateRequests, self.backlog.has(packet).into());
+        let kept = self.keep(cx, packet);
+        match stalled {
+            _ if kept => {}
+            Some(_) => self.give_up(cx),
+            None => self.gap = Gap::Dropped,
         }
         Some(kept)
     }
@@ -116,8 +122,7 @@ impl<P: Platform> Responder<P> {
             cx.count(Counter::DroppedPackets, dropped as u64);
             return self.executor.drop_message(cx);
         }
-        self.backlog.clear(cx);
-        self.stream = None;
+        self.drop_kept(cx);
         if let (Some(stall), Some(answers)) = (&mut self.stall, &mut self.answers) {
             let code = time::fault_rnr_code(stall.naks);
             stall.naks = stall.naks.saturating_add(1);

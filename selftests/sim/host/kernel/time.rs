@@ -57,6 +57,10 @@ impl Delta {
         self.0
     }
 
+    pub const fn as_millis(self) -> i64 {
+        self.0 / 1_000_000
+    }
+
     pub fn is_negative(self) -> bool {
         self.0 < 0
     }

@@ -180,7 +180,7 @@ impl World {
     }
 
     /// Nothing more will happen: no queue pair may be stuck, and no byte may be out of place.
-    pub(super) fn judge_round(&self, upset: Upset) {
+    pub(crate) fn judge_round(&self, upset: Upset) {
         for (qp, this) in self.qps.iter().enumerate() {
             let (own, peer) = (
                 this.application.borrow(),

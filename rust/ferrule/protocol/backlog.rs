@@ -1,17 +1,37 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The packets that a responder keeps while it waits for a page or answers a long READ.
+//! Packets that a queue pair keeps until it can take them: while it waits for a page, while it
+//! answers a long READ, or after a gap.
 
-use crate::{
-    protocol::context::Network,
-    wire::{Header, Origin, Packet, Psn},
-};
+use super::context::Network;
+use crate::wire::{Header, Origin, Packet};
 use kernel::{alloc::Flags, prelude::*};
 
-/// The most packets that one queue pair keeps: several windows of this driver's or of rxe's.
-const MAX_PACKETS: usize = 512;
-/// The most packets that one link keeps, since they are charged to no process: up to 64 MiB.
-const MAX_LINK_PACKETS: i32 = 16384;
+/// Why packets are kept, which decides how many may be.
+#[derive(Clone, Copy)]
+pub(super) enum Purpose {
+    Busy,
+    Gap,
+}
+
+impl Purpose {
+    /// The most packets that one queue pair keeps. A gap must be able to hold a long path's window.
+    fn most(self) -> usize {
+        match self {
+            Self::Busy => 512,
+            Self::Gap => 1024,
+        }
+    }
+
+    /// The most that one link keeps, since they are charged to no process: up to 64 MiB. Gaps only
+    /// save retransmissions, so they leave room for page faults.
+    fn most_on_link(self) -> i32 {
+        match self {
+            Self::Busy => 16384,
+            Self::Gap => 8192,
+        }
+    }
+}
 
 fn at_once() -> Flags {
     GFP_ATOMIC | __GFP_NOWARN
@@ -72,22 +92,54 @@ impl Backlog {
         self.0.is_empty()
     }
 
-    pub(super) fn newest(&self) -> Option<Psn> {
-        self.0.last().map(|kept| kept.header.psn)
-    }
-
     pub(super) fn oldest(&self) -> Option<Packet<'_>> {
         self.0.first().map(|kept| kept.packet())
     }
 
-    /// Keeps a packet, and says whether there was room and memory for it.
+    /// Keeps a packet after all others, and says whether there was room and memory for it.
     pub(super) fn push(&mut self, cx: impl Network, kept: Option<KBox<Kept>>) -> bool {
-        let room = cx.count_kept(1) < MAX_LINK_PACKETS && self.0.len() < MAX_PACKETS;
-        let pushed = room && kept.is_some_and(|kept| self.0.push(kept, at_once()).is_ok());
-        if !pushed {
+        self.put(cx, self.0.len(), Purpose::Busy, || kept)
+    }
+
+    /// Whether a packet with the same PSN is among those kept in order.
+    pub(super) fn has(&self, packet: &Packet<'_>) -> bool {
+        let before = self
+            .place_of(packet)
+            .checked_sub(1)
+            .and_then(|index| self.0.get(index));
+        before.is_some_and(|kept| kept.header.psn == packet.header.psn)
+    }
+
+    fn place_of(&self, packet: &Packet<'_>) -> usize {
+        self.0
+            .partition_point(|kept| !packet.header.psn.is_before(kept.header.psn))
+    }
+
+    /// Keeps a copy of a packet in the order of PSNs, unless it has one. Says whether it has now.
+    pub(super) fn insert(
+        &mut self,
+        cx: impl Network,
+        packet: &Packet<'_>,
+        purpose: Purpose,
+    ) -> bool {
+        self.has(packet) || self.put(cx, self.place_of(packet), purpose, || Kept::copy(packet))
+    }
+
+    fn put(
+        &mut self,
+        cx: impl Network,
+        index: usize,
+        purpose: Purpose,
+        make: impl FnOnce() -> Option<KBox<Kept>>,
+    ) -> bool {
+        let room = cx.count_kept(1) < purpose.most_on_link() && self.0.len() < purpose.most();
+        let done = room
+            && self.0.reserve(1, at_once()).is_ok()
+            && make().is_some_and(|kept| self.0.insert_within_capacity(index, kept).is_ok());
+        if !done {
             cx.count_kept(-1);
         }
-        pushed
+        done
     }
 
     pub(super) fn drop_oldest(&mut self, cx: impl Network) {

@@ -2,17 +2,16 @@
 
 //! Acknowledgements and responses from the wire (IBA 9.7.5, 9.7.6).
 
-use super::{
-    retry::Wait,
-    sq::Sq,
-    wire::{Flight, Recovery, Wire},
-};
+use super::{Flight, Recovery, Wire};
 use crate::{
     counters::Counter,
+    ids::QpNumber,
     protocol::{
+        backlog::Purpose,
         buffer::Source,
         context::{Consumer, Context, Platform},
         dma::Dma,
+        requester::{retry::Wait, sq::Sq},
         responder::Ends,
         state::is_sending,
         stop::Stop,
@@ -23,9 +22,21 @@ use crate::{
 };
 use rdma::ib::Status;
 
+/// What came of an answer.
+#[derive(Clone, Copy, PartialEq)]
+enum Outcome {
+    Taken,
+    /// A response that comes before it is missing.
+    Early,
+    /// The responder is missing the oldest packet.
+    Nak,
+    /// The send queue has failed.
+    Failed,
+}
+
 impl<P: Platform> Wire<P> {
     /// Handles an answer, and says whether it was for this queue pair as it is now.
-    pub(super) fn receive(
+    pub(in crate::protocol::requester) fn receive(
         &mut self,
         cx: impl Context<P>,
         sq: &mut Sq<P>,
@@ -35,60 +46,94 @@ impl<P: Platform> Wire<P> {
         if Ends::of(packet.origin) != self.ends || !is_sending(state) {
             return false;
         }
-        // Duplicates are normal. After a response's fault, all that follows is asked for again.
-        let sequence = sq.sequence.locate(packet.header.psn);
-        let Some(sequence) = sequence.filter(|_| flight.recovery != Recovery::SinkFault) else {
+        if matches!(packet.header.op, Op::Cnp) {
+            cx.count(Counter::CnpsHandled, 1);
+            flight.pace.congested(&sq.sequence);
             return true;
-        };
-        if flight.apply(cx, sq, sequence, packet).is_none() || !sq.retire(cx) {
+        }
+        // A card that answers a READ slows down for a CNP, and another responder when asked for less.
+        if packet.origin.congested && matches!(packet.header.op, Op::ReadResponse { .. }) {
+            self.notifier
+                .marked(cx, &self.route, QpNumber(sq.settings.dest_qp));
+            flight.pace.congested(&sq.sequence);
+        }
+
+        let before = sq.sequence.unacked();
+        let mut outcome = flight.apply(cx, sq, packet);
+        if outcome == Outcome::Early
+            && !matches!(packet.header.op, Op::Ack(aeth) if aeth.syndrome != Syndrome::Ack)
+        {
+            flight.early.insert(cx, packet, Purpose::Gap);
+        } else if outcome == Outcome::Taken && !flight.early.is_empty() {
+            outcome = flight.apply_early(cx, sq);
+        }
+        if outcome == Outcome::Failed {
+            return true;
+        }
+        let unacked = sq.sequence.unacked();
+        if unacked != before {
+            flight.cuts.answered(unacked);
+            flight
+                .pace
+                .acked(cx, &sq.sequence, unacked - before, sq.period());
+        }
+        if outcome != Outcome::Taken && !flight.recovery.covers(unacked) {
+            flight.lost(cx, sq);
+        } else if flight.recovery.settle(sq) {
+            self.deferred = true;
+        } else if unacked == before {
             return true;
         }
         // What the budget leaves is taken up by the next answer, if one is due.
-        if (flight.deferred || sq.outstanding.unsent().is_some())
+        if (self.deferred || sq.outstanding.unsent().is_some())
             && self.turn(cx, sq, state) == Turn::More
             && !sq.sequence.awaits_answer()
         {
             cx.wake(Half::Requester);
         }
+        self.flight.watch(cx, sq);
         true
     }
 }
 
-/// Completes the requests before `end`. Says whether it got that far: it stops at a request whose
-/// response must have been lost. Returns `None` if the send queue has failed.
+/// Completes the requests before `end`. It stops at one whose response must have been lost.
 #[inline]
-fn acknowledge<P: Platform>(cx: impl Consumer, sq: &mut Sq<P>, end: u64) -> Option<bool> {
+fn acknowledge<P: Platform>(cx: impl Consumer, sq: &mut Sq<P>, end: u64) -> Outcome {
     while sq.sequence.unacked() < end {
         match sq.outstanding.oldest() {
             Some(wqe) if !wqe.request.action.wants_response() => {
                 sq.acknowledge(end.min(wqe.psns.end))
             }
-            _ => return Some(false),
+            _ => return Outcome::Early,
         }
-        sq.retire(cx).then_some(())?;
+        if !sq.retire(cx) {
+            return Outcome::Failed;
+        }
     }
-    Some(true)
+    Outcome::Taken
 }
 
 impl<P: Platform> Flight<P> {
-    /// Returns `None` if the send queue has failed.
     #[inline]
-    fn apply(
-        &mut self,
-        cx: impl Context<P>,
-        sq: &mut Sq<P>,
-        sequence: u64,
-        packet: &Packet<'_>,
-    ) -> Option<()> {
+    fn apply(&mut self, cx: impl Context<P>, sq: &mut Sq<P>, packet: &Packet<'_>) -> Outcome {
+        // Duplicates are normal. After a response's fault, all that follows is asked for again.
+        let sequence = sq.sequence.locate(packet.header.psn);
+        let Some(sequence) = sequence.filter(|_| !matches!(self.recovery, Recovery::SinkFault))
+        else {
+            return Outcome::Taken;
+        };
         let syndrome = match packet.header.op {
             Op::Ack(Aeth { syndrome, .. }) => Some(syndrome),
             _ => None,
         };
         // Every answer vouches for the packets before its own, and an ACK for its own too.
-        let end = sequence + u64::from(syndrome == Some(Syndrome::Ack));
-        if !acknowledge(cx, sq, end)? {
-            self.resend(cx, sq);
-            return Some(());
+        match acknowledge(
+            cx,
+            sq,
+            sequence + u64::from(syndrome == Some(Syndrome::Ack)),
+        ) {
+            Outcome::Taken => {}
+            outcome => return outcome,
         }
         match syndrome {
             None => self.take_response(cx, sq, sequence, packet),
@@ -96,23 +141,44 @@ impl<P: Platform> Flight<P> {
             // A duplicate of the NAK that began this wait must not spend another retry.
             Some(Syndrome::Rnr(_)) if sq.retry.waits_for() == Some(Wait::Rnr) => {}
             Some(Syndrome::Rnr(code)) => {
-                self.go_back(sq);
+                self.go_back(cx, sq);
                 sq.not_ready(cx, Wait::Rnr, code);
             }
             Some(Syndrome::Nak(Nak::Sequence)) => {
                 cx.count(Counter::ReceivedSequenceNaks, 1);
-                self.resend(cx, sq);
+                return Outcome::Nak;
             }
             Some(Syndrome::Nak(nak)) => _ = sq.rejected(cx, nak),
         }
-        Some(())
+        match sq.retire(cx) {
+            true => Outcome::Taken,
+            false => Outcome::Failed,
+        }
     }
 
-    /// Goes back after a sign of loss. It spends no retry, as it happens once between timeouts.
-    fn resend(&mut self, cx: impl Consumer, sq: &mut Sq<P>) {
-        if self.recovery != Recovery::WentBack(sq.sequence.unacked()) {
-            cx.count(Counter::Retransmissions, 1);
-            self.go_back(sq);
+    /// Takes the answers that came early, up to the next gap.
+    #[cold]
+    fn apply_early(&mut self, cx: impl Context<P>, sq: &mut Sq<P>) -> Outcome {
+        let (mut early, mut outcome) = (core::mem::take(&mut self.early), Outcome::Taken);
+        while let Some(packet) = early.oldest().filter(|_| outcome == Outcome::Taken) {
+            outcome = self.apply(cx, sq, &packet);
+            if outcome != Outcome::Early {
+                early.drop_oldest(cx);
+            }
+        }
+        self.early = early;
+        outcome
+    }
+
+    /// Acts on a sign of loss. It spends no retry, as it takes progress to get another.
+    #[cold]
+    fn lost(&mut self, cx: impl Consumer, sq: &mut Sq<P>) {
+        cx.count(Counter::Retransmissions, 1);
+        self.pace.congested(&sq.sequence);
+        self.repair(sq, self.pace.window());
+        // The repair may be lost too, and a probe should then follow soon.
+        if matches!(sq.retry.waits_for(), Some(Wait::Answer(_))) {
+            sq.retry.stop();
         }
     }
 
@@ -130,12 +196,13 @@ impl<P: Platform> Flight<P> {
         };
         let (request, mtu) = (&wqe.request, sq.settings.mtu);
         let offset = (sequence.saturating_sub(wqe.psns.first) << mtu.shift()) as u32;
+        // A READ may have been asked for in parts, each of which has a last packet.
         let last = sequence + 1 == wqe.psns.end;
         let is_ack = |aeth: Aeth| aeth.syndrome == Syndrome::Ack;
         let word;
         let (bytes, expected) = match (packet.header.op, &request.action) {
             (Op::ReadResponse { position, aeth }, action)
-                if position.is_last() == last && aeth.is_none_or(is_ack) =>
+                if (position.is_last() || !last) && aeth.is_none_or(is_ack) =>
             {
                 let expected = match action {
                     Action::Read(_) => Some(request.len.saturating_sub(offset).min(mtu.bytes())),

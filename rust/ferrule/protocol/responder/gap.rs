@@ -1,0 +1,91 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Packets that are missing (IBA 9.7.4.1.2).
+//!
+//! The SENDs and WRITEs that follow a gap are kept, so that filling it is enough. One answer then
+//! covers them all, which is how a requester learns that it need not send them again. Requests for
+//! a response are small, and are not kept.
+
+use super::{answer::Told, Responder};
+use crate::{
+    counters::Counter,
+    protocol::{
+        backlog::Purpose,
+        context::{Context, Instant, Platform},
+        time::has_passed,
+        Half,
+    },
+    wire::{Nak, Op, Packet, Syndrome},
+};
+use kernel::time::Delta;
+
+/// How long packets are kept for a requester that does not fill the gap before them.
+const GAP_WAIT: Delta = Delta::from_secs(2);
+
+/// No window is this long, so a packet that is further ahead is not worth keeping.
+const REACH: u32 = 1 << 16;
+
+#[derive(Clone, Copy)]
+pub(super) enum Gap {
+    None,
+    /// A busy responder had no room for a packet, and has yet to say so.
+    Dropped,
+    /// A NAK has been sent, and what is kept is dropped at this time.
+    Reported(Instant),
+}
+
+impl<P: Platform> Responder<P> {
+    /// Handles a packet that comes after a gap.
+    #[cold]
+    pub(super) fn stray(&mut self, cx: impl Context<P>, packet: &Packet<'_>) {
+        cx.count(Counter::OutOfSequenceRequests, 1);
+        // After an RNR NAK the requester sends everything again.
+        let told = self.answers.as_ref().map(|answers| answers.told());
+        if told != Some(Told::Refused) {
+            if matches!(packet.header.op, Op::Send { .. } | Op::Write { .. })
+                && packet.header.psn.since(self.next_psn()) < REACH
+            {
+                self.backlog.insert(cx, packet, Purpose::Gap);
+            }
+            if told != Some(Told::Missing) || !matches!(self.gap, Gap::Reported(_)) {
+                self.ask_again(cx);
+            }
+        }
+    }
+
+    /// Tells the requester, once, that the expected packet is missing.
+    fn ask_again(&mut self, cx: impl Context<P>) {
+        if let Some(answers) = self
+            .answers
+            .as_mut()
+            .filter(|answers| answers.told() != Told::Missing)
+        {
+            let expected = self.executor.expected();
+            answers.nak(cx, &self.executor, expected, Syndrome::Nak(Nak::Sequence));
+        }
+        let deadline = cx.now() + GAP_WAIT;
+        self.gap = Gap::Reported(deadline);
+        cx.wake_at(Half::Responder, deadline);
+    }
+
+    /// Says where things stand, now that no kept packet is due.
+    pub(super) fn report_gap(&mut self, cx: impl Context<P>) {
+        let Some(answers) = &mut self.answers else {
+            return;
+        };
+        let is_open = !self.backlog.is_empty() || matches!(self.gap, Gap::Dropped);
+        match (answers.told(), self.gap) {
+            (Told::Refused, _) => _ = self.drop_kept(cx),
+            (Told::Owed, _) if !is_open => answers.catch_up(cx, &self.executor),
+            _ if !is_open => {}
+            (Told::Owed | Told::Everything, _) | (_, Gap::Dropped | Gap::None) => {
+                self.ask_again(cx)
+            }
+            (_, Gap::Reported(deadline)) if has_passed(deadline, cx.now()) => {
+                _ = self.drop_kept(cx)
+            }
+            // A requester that is sending everything again must not be sent back once more.
+            (_, Gap::Reported(deadline)) => cx.wake_at(Half::Responder, deadline),
+        }
+    }
+}

@@ -1,0 +1,53 @@
+#!/usr/bin/env python3
+# SPDX-License-Identifier: GPL-2.0
+"""Across slow and lossy networks no queue pair fails, and few packets are sent twice.
+
+ferrule-run: timeout=600
+"""
+
+from functools import partial
+
+import ktap
+import routed
+from commands import run
+from routed import Load
+
+
+def check(outcome, most):
+    ktap.equal((outcome.failed, outcome.unfinished), (0, 0), "queue pairs failed and stuck")
+    sent, needed = outcome.packets_sent, outcome.packets_needed
+    ktap.check(needed > 0 and sent <= most * needed, f"{sent} packets were sent for {needed}")
+
+
+def through(netem, load, most):
+    with routed.network() as net:
+        net.shape(netem)
+        check(net.carry(load), most)
+
+
+def own_queue(operation):
+    with routed.network() as net:
+        end = net.responder if operation == "read" else net.requester
+        run(f"tc -n {end.ns} qdisc add dev {end.netdev} root netem rate 50mbit limit 26")
+        check(net.carry(Load(operation, size=8 << 20, depth=1, seconds=1)), 1.2)
+
+
+def crowd():
+    with routed.network() as net:
+        net.receive_on(1)
+        outcome = net.carry(Load(qps=1000, depth=1, seconds=1), cpu=0)
+        ktap.equal((outcome.failed, outcome.unfinished), (0, 0), "queue pairs failed and stuck")
+
+
+def cases():
+    for verb in ("write", "read"):
+        incast = Load(verb, qps=32, depth=2, seconds=3)
+        yield f"32 QPs {verb} at 20 Mbit/s", partial(through, "rate 20mbit limit 200", incast, 1.2)
+        bulk = Load(verb, size=256 << 10, seconds=1)
+        for loss, most in ((1, 1.1), (5, 1.4)):
+            yield f"{verb} with {loss}% loss", partial(through, f"loss {loss}%", bulk, most)
+        yield f"{verb} behind the host's own short queue", partial(own_queue, verb)
+    yield "1,000 QPs whose receiver is on another CPU", crowd
+
+
+ktap.main(list(cases()))
