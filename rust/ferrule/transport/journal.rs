@@ -110,7 +110,7 @@ impl Cx<'_> {
             port.counters.inc(Counter::AccessRefused);
         }
         rdma::verbs::trace_qp_error(&port.name, qp.0, fmt!("{}", text));
-        let time = Delta::from_nanos(rdma::base::work::now() as i64);
+        let time = rdma::base::work::uptime();
         port.journal.add(self.bh, Entry { time, qp, text });
     }
 }

@@ -14,16 +14,15 @@ use kernel::{
         atomic::{Acquire, Atomic, Full, Relaxed},
         Arc, LockClassKey,
     },
-    time::{hrtimer::HrTimerExpires, Instant, Monotonic},
+    time::{hrtimer::HrTimerExpires, Delta, Instant, Monotonic},
     types::Opaque,
     workqueue::Queue,
 };
 
-/// Nanoseconds of the monotonic clock.
+/// The monotonic clock, as the time since the machine started.
 #[inline]
-pub fn now() -> u64 {
-    // SAFETY: It may be called in any context but NMI.
-    unsafe { bindings::ktime_get() as u64 }
+pub fn uptime() -> Delta {
+    Delta::from_nanos(HrTimerExpires::as_nanos(&Instant::<Monotonic>::now()))
 }
 
 /// A workqueue, for [`Work`] and for closures.
@@ -227,13 +226,6 @@ impl<T: Send + Sync + 'static> Work<T> {
     /// Schedules a run at `deadline`, which replaces any deadline set before. Any context.
     pub fn schedule_for(&self, deadline: Instant<Monotonic>) {
         let deadline = HrTimerExpires::as_nanos(&deadline);
-        // SAFETY: The timer is initialised, and is cancelled before it is freed.
-        unsafe { bindings::hrtimer_start_at(self.timer.get(), deadline) };
-    }
-
-    /// Asks for a run at `deadline` (see [`now`]), in place of any earlier such request.
-    pub fn schedule_at(&self, deadline: u64) {
-        let deadline = i64::try_from(deadline).unwrap_or(i64::MAX);
         // SAFETY: The timer is initialised, and is cancelled before it is freed.
         unsafe { bindings::hrtimer_start_at(self.timer.get(), deadline) };
     }
