@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Carrying out a peer's requests (IBA 9.7.4), and refusing them (IBA 9.9.3).
+//! Carrying out a peer's requests (IBA 9.7.4).
 //!
 //! [`Executor::execute`] is the one dispatch for packets and for the local path. Its `cx` is the
 //! responder's, while its [`Dma`] belongs to whoever a page fault is to wake: the responder for a
@@ -8,20 +8,18 @@
 
 use super::receive::{Check, Delivery, Receiver};
 use crate::{
-    counters::Counter,
     limits::MAX_MESSAGE,
     memory::{Need, Range},
     protocol::{
         buffer::{Buffer, Slice},
         context::{Consumer, Keys, Network},
         dma::Dma,
-        state,
         stop::Stop,
-        Cause, Effect,
+        Cause,
     },
     wire::{Aeth, Deth, Extra, Nak, Op, Origin, Position, Psn, Reth, Syndrome},
 };
-use rdma::ib::{AccessFlag, CompletionKind, Datagram, Event, Mtu, QpKind, QpSettings, Status};
+use rdma::ib::{AccessFlag, CompletionKind, Datagram, Mtu, QpKind, QpSettings, Status};
 
 /// The bytes of network header that precede a datagram in its buffer.
 const GRH: u32 = 40;
@@ -67,7 +65,7 @@ enum Target {
 
 /// A SEND or WRITE that has begun.
 #[derive(Clone, Copy)]
-struct Message {
+pub(super) struct Message {
     target: Target,
     placed: u32,
 }
@@ -77,8 +75,8 @@ pub(in crate::protocol) struct Executor {
     expected: Psn,
     /// How many messages have completed.
     msn: u32,
-    message: Option<Message>,
-    receiver: Receiver,
+    pub(super) message: Option<Message>,
+    pub(super) receiver: Receiver,
 }
 
 /// The memory that `reth` names, unless that is more than a message may have.
@@ -341,73 +339,5 @@ impl Executor {
             }),
         };
         self.receiver.complete(cx, delivery)
-    }
-
-    /// Gives up on an unreliable service's message.
-    pub(super) fn drop_message(&mut self, cx: impl Consumer) {
-        self.message = None;
-        cx.count(Counter::DroppedPackets, 1);
-    }
-
-    /// Does what `stop` means on this side, and says what a reliable service tells its requester.
-    #[cold]
-    pub(in crate::protocol) fn refuse(
-        &mut self,
-        cx: impl Consumer,
-        stop: &Stop,
-    ) -> Option<Syndrome> {
-        let syndrome = match *stop {
-            Stop::Nak {
-                nak,
-                receive,
-                cause,
-            } => {
-                self.reject(cx, nak, receive, cause);
-                Syndrome::Nak(nak)
-            }
-            _ => Syndrome::Rnr(self.settings.min_rnr_timer),
-        };
-        if cx.kind() != QpKind::Rc {
-            self.drop_message(cx);
-            return None;
-        }
-        cx.count(
-            Counter::SentRnr,
-            matches!(syndrome, Syndrome::Rnr(_)).into(),
-        );
-        Some(syndrome)
-    }
-
-    fn reject(&mut self, cx: impl Consumer, nak: Nak, receive: Option<Status>, cause: Cause) {
-        let reliable = cx.kind() == QpKind::Rc;
-        // The management layer would lose a buffer for good over a datagram that is too long.
-        let too_long = matches!(cause, Cause::TooLong { .. });
-        let receive = receive.filter(|_| !too_long || cx.kind() != QpKind::Gsi);
-        // Nothing that a peer sends may stop an unreliable service; a bad receive request does.
-        let is_new = (reliable || receive.is_some() && !too_long) && state::enter_error(cx);
-        match receive {
-            Some(status) => {
-                self.message = None;
-                self.receiver.fail(cx, status, Some(cause));
-            }
-            None if reliable => cx.note(Effect::Rejected, cause),
-            None => cx.note(Effect::Dropped, cause),
-        }
-        if is_new && receive.is_none() {
-            cx.raise(match nak {
-                Nak::RemoteAccess => Event::QpAccessError,
-                Nak::InvalidRequest => Event::QpRequestError,
-                _ => Event::QpFatal,
-            });
-        }
-    }
-
-    /// Completes the oldest receive as flushed, if there is one. Those of a shared queue stay there.
-    pub(super) fn flush_one(&mut self, cx: impl Consumer) -> Option<()> {
-        if !cx.shares_receives() {
-            self.receiver.take(cx).ok()?;
-        }
-        self.message = None;
-        self.receiver.fail(cx, Status::Flushed, None)
     }
 }

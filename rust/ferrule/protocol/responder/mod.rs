@@ -14,6 +14,7 @@ mod history;
 mod local;
 mod operate;
 mod receive;
+mod refuse;
 mod sequence;
 mod stall;
 mod stream;
