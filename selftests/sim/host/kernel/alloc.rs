@@ -72,6 +72,10 @@ impl<T> Default for KVec<T> {
 }
 
 impl<T> KVec<T> {
+    pub fn new() -> Self {
+        Self::default()
+    }
+
     pub fn with_capacity(capacity: usize, flags: Flags) -> Result<Self> {
         let mut this = Self::default();
         this.reserve(capacity, flags).map(|()| this)

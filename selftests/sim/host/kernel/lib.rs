@@ -29,6 +29,23 @@ pub mod error {
 
 pub mod page {
     pub const PAGE_SIZE: usize = 4096;
+    pub const PAGE_MASK: usize = !(PAGE_SIZE - 1);
+}
+
+pub mod str {
+    use crate::error::Result;
+
+    pub struct CString(String);
+
+    impl CString {
+        pub fn try_from_fmt(text: core::fmt::Arguments<'_>) -> Result<Self> {
+            Ok(Self(text.to_string()))
+        }
+
+        pub fn to_bytes(&self) -> &[u8] {
+            self.0.as_bytes()
+        }
+    }
 }
 
 pub mod prelude {
@@ -38,7 +55,7 @@ pub mod prelude {
         },
         error::{Error, Result, EINVAL, ENOMEM},
     };
-    pub use core::ffi::CStr;
+    pub use core::{ffi::CStr, format_args as fmt};
     pub use macros::kunit_tests;
     pub use zerocopy::{FromBytes, IntoBytes};
     pub use zerocopy_derive::{FromBytes, IntoBytes};

@@ -11,6 +11,11 @@ mod span;
 
 pub use ib as verbs;
 
+pub mod mem {
+    /// What one page table maps with pages of 4 KiB.
+    pub const LEAF_SIZE: usize = 2 << 20;
+}
+
 pub mod base {
     pub use crate::span::Span;
 
