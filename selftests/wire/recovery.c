@@ -120,6 +120,29 @@ static void gaps_are_filled(void)
 	expect_answer(7, ACK);
 	for (uint32_t index = 0; index < 8; index++)
 		CHECK_EQ(buffer->data[index], index + 1);
+	/* Once more, unasked, for a requester that was still going back. */
+	expect_answer(7, ACK);
+}
+
+static void nothing_is_kept_for_a_peer_that_goes_back(void)
+{
+	struct packet packet;
+	uint32_t first;
+
+	connect_peer(IBV_QPT_RC, 0);
+	for (first = 0; first < 6; first += 2) {
+		send_write(first + 1);
+		send_write(first);
+		send_write(first + 1);
+	}
+	WAIT_FOR(buffer->data[5] == 6);
+	send_write(first + 1);
+	send_write(first);
+	WAIT_FOR(buffer->data[first] == first + 1);
+	do
+		packet = next_packet();
+	while (packet_psn(&packet) != ((psn + first) & PSN_MASK) || packet.bytes[BTH_LENGTH] != ACK);
+	CHECK_EQ(buffer->data[first + 1], 0);
 }
 
 static void one_packet_repairs_a_gap(void)
@@ -245,22 +268,31 @@ static void duplicate_before_a_read(void)
 	expect_answer(1, ACK);
 }
 
-/* A queue that takes one packet in 20 ms keeps the responder busy while the WRITEs arrive. */
+/* A queue that takes one packet in 40 ms keeps the responder busy while the WRITEs arrive. */
 static void full_backlog(void)
 {
-	enum { RESPONSES = 64, KEPT = 512, WRITES = 600 };
+	enum { RESPONSES = PACKETS, SLOW = 8, KEPT = 512, WRITES = 600 };
 	struct packet packet;
 	uint64_t received;
 
 	connect_peer(IBV_QPT_RC, 0);
 	shell("ip netns exec left sysctl -q net.ferrule.%s.gso=0", device->name);
-	shell("tc -n left qdisc add dev left root netem rate 1600kbit limit 2");
+	shell("tc -n left qdisc add dev left root netem rate 800kbit limit 2");
+	send_write(0);
+	expect_answer(0, ACK);
 	received = counter(device, "rcvd_pkts");
+	psn++;
 	send_read(0, buffer, RESPONSES * PAGE);
+	/* The duplicate must get no ACK between two responses. */
+	psn--;
+	send_write(0);
+	psn++;
 	for (uint32_t index = 0; index < WRITES; index++)
 		send_write(RESPONSES + index);
-	WAIT_FOR(counter(device, "rcvd_pkts") == received + 1 + WRITES);
+	WAIT_FOR(counter(device, "rcvd_pkts") == received + 2 + WRITES);
 	for (uint32_t index = 0; index < RESPONSES; index++) {
+		if (index == SLOW)
+			shell("tc -n left qdisc change dev left root netem rate 1gbit limit 1000");
 		packet = next_packet();
 		CHECK_EQ(packet_psn(&packet), (psn + index) & PSN_MASK);
 	}
@@ -271,6 +303,7 @@ int main(void)
 {
 	cable_create("ferrule", NULL);
 	ktap_run(gaps_are_filled, "packets after a gap are kept, and wait their turn");
+	ktap_run(nothing_is_kept_for_a_peer_that_goes_back, "a peer that goes back is recognised");
 	ktap_run(one_packet_repairs_a_gap, "a peer that keeps packets gets only the lost one again");
 	ktap_run(a_card_gets_the_rest_again, "a peer that keeps none gets the rest again");
 	ktap_run(the_window_doubles, "the window starts at ten packets, and doubles");

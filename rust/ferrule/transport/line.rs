@@ -189,9 +189,14 @@ impl<'a> Cx<'a> {
             return;
         }
         let qp = self.qp.number();
-        match line.change(self.bh, |waiters| {
+        let joined = line.change(self.bh, |waiters| {
+            // Destroyed queue pairs keep their places until those come up.
+            if waiters.len() == waiters.capacity() {
+                waiters.retain(|waiter| self.port().qps.get(self.bh, waiter.qp.0).is_some());
+            }
             waiters.push(Waiter { qp, half }).map(|()| waiters.len())
-        }) {
+        });
+        match joined {
             Ok(length) => {
                 place.store(Place::WAITING, Relaxed);
                 if length == 1 {

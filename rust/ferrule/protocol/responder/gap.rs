@@ -15,12 +15,17 @@ use crate::{
         time::has_passed,
         Half,
     },
-    wire::{Nak, Op, Packet, Syndrome},
+    wire::{Nak, Op, Packet, Psn, Syndrome},
 };
 use kernel::time::Delta;
 
 /// How long packets are kept for a requester that does not fill the gap before them.
 const GAP_WAIT: Delta = Delta::from_secs(2);
+
+/// The ACK that covers kept packets is repeated this often, this far apart, while nothing new comes.
+/// rxe may get it while it is still sending them again, and then neither completes nor retries.
+const ECHOES: u8 = 3;
+const ECHO_WAIT: Delta = Delta::from_millis(30);
 
 /// No window is this long, so a packet that is further ahead is not worth keeping.
 const REACH: u32 = 1 << 16;
@@ -32,6 +37,12 @@ pub(super) enum Gap {
     Dropped,
     /// A NAK has been sent, and what is kept is dropped at this time.
     Reported(Instant),
+    /// One ACK has covered all before `end`. It is due again at `next`, and `left` times in all.
+    Closed {
+        end: Psn,
+        next: Instant,
+        left: u8,
+    },
 }
 
 impl<P: Platform> Responder<P> {
@@ -41,15 +52,25 @@ impl<P: Platform> Responder<P> {
         cx.count(Counter::OutOfSequenceRequests, 1);
         // After an RNR NAK the requester sends everything again.
         let told = self.answers.as_ref().map(|answers| answers.told());
-        if told != Some(Told::Refused) {
-            if matches!(packet.header.op, Op::Send { .. } | Op::Write { .. })
-                && packet.header.psn.since(self.next_psn()) < REACH
-            {
-                self.backlog.insert(cx, packet, Purpose::Gap);
-            }
-            if told != Some(Told::Missing) || !matches!(self.gap, Gap::Reported(_)) {
-                self.ask_again(cx);
-            }
+        if told == Some(Told::Refused) {
+            return;
+        }
+        let (psn, is_new) = (packet.header.psn, told != Some(Told::Missing));
+        if is_new && self.backlog.is_empty() {
+            self.habit.gap_opens();
+        }
+        let has_data = matches!(packet.header.op, Op::Send { .. } | Op::Write { .. });
+        if self.backlog.has(packet) {
+            self.habit.came_again(psn);
+        } else if has_data
+            && psn.since(self.next_psn()) < REACH
+            && self.habit.is_worth_keeping()
+            && self.backlog.insert(cx, packet, Purpose::Gap)
+        {
+            self.habit.kept(psn);
+        }
+        if is_new || !matches!(self.gap, Gap::Reported(_)) {
+            self.ask_again(cx);
         }
     }
 
@@ -68,6 +89,17 @@ impl<P: Platform> Responder<P> {
         cx.wake_at(Half::Responder, deadline);
     }
 
+    /// Acknowledges all that has been placed, and sees to `left` echoes of that.
+    fn close_gap(&mut self, cx: impl Context<P>, left: u8) {
+        let (end, next) = (self.next_psn(), cx.now() + ECHO_WAIT);
+        if let Some(answers) = &mut self.answers {
+            answers.took(Told::Everything);
+            answers.ack(cx, &self.executor, end);
+        }
+        self.gap = Gap::Closed { end, next, left };
+        cx.wake_at(Half::Responder, next);
+    }
+
     /// Says where things stand, now that no kept packet is due.
     pub(super) fn report_gap(&mut self, cx: impl Context<P>) {
         let Some(answers) = &mut self.answers else {
@@ -76,11 +108,16 @@ impl<P: Platform> Responder<P> {
         let is_open = !self.backlog.is_empty() || matches!(self.gap, Gap::Dropped);
         match (answers.told(), self.gap) {
             (Told::Refused, _) => _ = self.drop_kept(cx),
+            (Told::Owed, Gap::Reported(_)) if !is_open => self.close_gap(cx, ECHOES),
             (Told::Owed, _) if !is_open => answers.catch_up(cx, &self.executor),
+            (_, Gap::Closed { end, next, left }) if !is_open => match has_passed(next, cx.now()) {
+                _ if end != self.executor.expected() || left == 0 => self.gap = Gap::None,
+                true => self.close_gap(cx, left - 1),
+                false => cx.wake_at(Half::Responder, next),
+            },
             _ if !is_open => {}
-            (Told::Owed | Told::Everything, _) | (_, Gap::Dropped | Gap::None) => {
-                self.ask_again(cx)
-            }
+            (Told::Owed | Told::Everything, _)
+            | (_, Gap::Dropped | Gap::None | Gap::Closed { .. }) => self.ask_again(cx),
             (_, Gap::Reported(deadline)) if has_passed(deadline, cx.now()) => {
                 _ = self.drop_kept(cx)
             }

@@ -10,6 +10,7 @@
 mod answer;
 mod execute;
 mod gap;
+mod habit;
 mod history;
 mod local;
 mod operate;
@@ -35,6 +36,7 @@ use crate::{
 };
 use answer::Answers;
 use gap::Gap;
+use habit::Habit;
 use history::History;
 use kernel::{prelude::*, time::Delta};
 use rdma::ib::{Event, QpKind, QpState};
@@ -64,6 +66,7 @@ pub(crate) struct Responder<P: Platform> {
     stall: Option<Stall>,
     backlog: Backlog,
     gap: Gap,
+    habit: Habit,
     streams: Streams,
     history: History,
     phase: Phase,
@@ -78,6 +81,7 @@ impl<P: Platform> Responder<P> {
             stall: None,
             backlog: Backlog::default(),
             gap: Gap::None,
+            habit: Habit::default(),
             streams: Streams::default(),
             history: History::new(kind)?,
             phase: Phase::New,
@@ -106,6 +110,7 @@ impl<P: Platform> Responder<P> {
     pub(super) fn reset(&mut self, cx: impl Context<P>) {
         self.abandon(cx);
         self.history.clear();
+        self.habit = Habit::default();
         (self.executor, self.answers, self.phase) = (Executor::new(), None, Phase::New);
         if !cx.shares_receives() {
             cx.clear_receives();

@@ -112,11 +112,15 @@ impl<P: Platform> Responder<P> {
     pub(super) fn repeat(&mut self, cx: impl Context<P>, packet: &Packet<'_>) {
         cx.count(Counter::DuplicateRequests, 1);
         let (header, executor) = (&packet.header, &self.executor);
+        self.habit.came_again(header.psn);
         let Some(answers) = &self.answers else {
             return;
         };
         match header.op {
-            Op::Send { .. } | Op::Write { .. } if header.ack_request => {
+            // A response under way acknowledges it too, and rxe takes an ACK inside one for its end.
+            Op::Send { .. } | Op::Write { .. }
+                if header.ack_request && !self.streams.has_begun() =>
+            {
                 // An ACK beyond a response would tell the requester that this was lost.
                 let end = self.history.next_after(header.psn, executor.expected());
                 answers.ack(cx, executor, end);

@@ -80,6 +80,14 @@ impl Streams {
         self.current.as_ref().map(Stream::psn)
     }
 
+    /// Whether some packets of a response have been sent, and not all.
+    pub(super) fn has_begun(&self) -> bool {
+        [self.current, self.suspended]
+            .iter()
+            .flatten()
+            .any(|stream| stream.sent != 0)
+    }
+
     /// Sends `stream` next (IBA 9.7.5.1.2). What was under way follows it, unless it is asked for
     /// again.
     #[inline]

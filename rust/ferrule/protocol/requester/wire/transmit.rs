@@ -105,7 +105,9 @@ impl<C: Copy, B: Batch> Sender<C, B> {
                 self.batch.flush_for_rxe(&header);
             }
             self.has_sent = true;
-            self.allowance.spend(end - sequence);
+            if flight.recovery.repair_end().is_none() {
+                self.allowance.spend(end - sequence);
+            }
             budget.spend(len);
             sq.sequence.advance(end, header.ack_request);
             flight.recovery.extend(end);
