@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! DMA addresses that a kernel client gave to the device. A driver cannot make one from a number.
+//! DMA addresses that a kernel client gave to the device. A number becomes one only under a key
+//! that such a client asked for.
 
 /// Bytes on the bus that the device may use.
 ///
