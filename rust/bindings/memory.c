@@ -140,7 +140,7 @@ const unsigned int RDMA_CONST_SHRINKER_PER_LRU = SHRINKER_MEMCG_AWARE | SHRINKER
 
 void *rdma_helper_kmem_cache_create_accounted(const char *name, unsigned int size)
 {
-	return kmem_cache_create(name, size, NULL, SLAB_ACCOUNT);
+	return kmem_cache_create(name, size, NULL, SLAB_ACCOUNT | SLAB_NO_MERGE);
 }
 
 void *rdma_helper_kmem_cache_alloc_lru(void *cache, void *lru)
