@@ -52,6 +52,11 @@ void *rdma_helper_vzalloc_account(size_t size)
 	return __vmalloc(size, GFP_KERNEL_ACCOUNT | __GFP_ZERO | __GFP_NOWARN);
 }
 
+void rdma_helper_copy_task_comm(char *name, size_t size, struct task_struct *task)
+{
+	strscpy_pad(name, task->comm, size);
+}
+
 bool rdma_helper_trace_qp_error_enabled(void)
 {
 	return trace_qp_error_enabled();
@@ -60,4 +65,14 @@ bool rdma_helper_trace_qp_error_enabled(void)
 void rdma_helper_trace_qp_error(const char *device, u32 qp, const char *text)
 {
 	trace_qp_error(device, qp, text);
+}
+
+bool rdma_helper_trace_check_finding_enabled(void)
+{
+	return trace_check_finding_enabled();
+}
+
+void rdma_helper_trace_check_finding(const char *device, u32 qp, const char *text)
+{
+	trace_check_finding(device, qp, text);
 }

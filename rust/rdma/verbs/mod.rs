@@ -26,6 +26,7 @@ mod mmap;
 mod numbers;
 mod object;
 mod pma;
+mod process;
 mod qp;
 mod qp_attributes;
 mod request;
@@ -49,12 +50,13 @@ pub use handle::DeviceHandle;
 pub use mmap::{Mappable, Offer, Slot};
 pub use object::{Object, Pd};
 pub use pma::Traffic;
+pub use process::Process;
 pub use qp::{NewQp, QpOps};
 pub use qp_attributes::{QpCapacity, QpChange, QpStatus};
 pub use request::{
     opcode, Operation, RecvRequest, RemoteAddress, SendFlag, SendFlags, SendRequest,
 };
 pub use srq::{SrqAttributes, SrqChange, SrqOps};
-pub use trace::trace_qp_error;
+pub use trace::{trace_check_finding, trace_qp_error};
 pub use upcall::Upcall;
 pub use user::{Udata, User};
