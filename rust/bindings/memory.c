@@ -10,6 +10,7 @@
 #include <linux/mm.h>
 #include <linux/mmu_notifier.h>
 #include <linux/module.h>
+#include <linux/pagemap.h>
 #include <linux/pci.h>
 #include <linux/platform_device.h>
 #include <linux/sched/mm.h>
@@ -222,6 +223,21 @@ struct folio *rdma_helper_virt_to_folio(const void *address)
 bool rdma_helper_folio_test_dirty(struct folio *folio)
 {
 	return folio_test_dirty(folio);
+}
+
+bool rdma_helper_folio_test_anon(struct folio *folio)
+{
+	return folio_test_anon(folio);
+}
+
+bool rdma_helper_folio_mapped(struct folio *folio)
+{
+	return folio_mapped(folio);
+}
+
+bool rdma_helper_folio_trylock(struct folio *folio)
+{
+	return folio_trylock(folio);
 }
 
 /* Memory cgroups */

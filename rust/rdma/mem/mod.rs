@@ -9,6 +9,7 @@
 
 mod address;
 mod ats;
+mod departures;
 mod dmabuf;
 mod extent;
 mod frmr;

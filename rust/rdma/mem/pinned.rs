@@ -4,7 +4,7 @@
 //!
 //! C header: [`include/rdma/ib_umem.h`](srctree/include/rdma/ib_umem.h)
 
-use super::{base_of, View};
+use super::{base_of, departures::Departures, View};
 use crate::verbs::{Access, AccessFlag, Device, Provider};
 use core::ptr::NonNull;
 use kernel::{
@@ -119,6 +119,7 @@ pub struct Pinned {
     table: Table,
     len: usize,
     writable: bool,
+    departures: Option<Departures>,
     umem: Umem,
 }
 
@@ -161,6 +162,7 @@ impl Pinned {
             table,
             len: umem.raw().length,
             writable: umem.is_writable(),
+            departures: None,
             umem,
         })
     }
@@ -179,6 +181,32 @@ impl Pinned {
         let start = self.umem.start + offset;
         // SAFETY: By the invariant, and the pages stay pinned while `self` is borrowed.
         Some(unsafe { View::blocks(self.table.as_ptr(), self.umem.shift, start, len, write) })
+    }
+
+    /// From now on, notices pages that leave the calling process, which is the one that pinned them.
+    pub fn watch_departures(&mut self) -> Result {
+        let start = self.umem.raw().address & PAGE_MASK;
+        self.departures = Some(Departures::new(start, self.umem.pages())?);
+        Ok(())
+    }
+
+    /// How many of `len` bytes at `offset` precede the first page that has left, if one has.
+    pub fn first_departed(&self, offset: usize, len: usize) -> Option<usize> {
+        let departures = (self.departures.as_ref()).filter(|watch| watch.is_disturbed())?;
+        let end = offset
+            .checked_add(len)
+            .filter(|end| len != 0 && *end <= self.len)?;
+        let (origin, shift) = (self.umem.start, self.umem.shift);
+        let mut pages = (origin + offset) / PAGE_SIZE..(origin + end).div_ceil(PAGE_SIZE);
+        let page = pages.find(|page| {
+            let at = page * PAGE_SIZE;
+            self.table.get(at >> shift).is_some_and(|block| {
+                let linear = block.wrapping_add(at & ((1 << shift) - 1));
+                // SAFETY: The page has bytes of the umem, so by the invariant it is pinned there.
+                unsafe { departures.has_left(page - origin / PAGE_SIZE, linear) }
+            })
+        })?;
+        Some((page * PAGE_SIZE).saturating_sub(origin + offset))
     }
 
     /// Unpins the pages, and returns the table empty.
