@@ -8,7 +8,7 @@
 
 use kernel::prelude::*;
 use rdma::base::{
-    setting::{Kind, Number, Setting, Switch},
+    setting::{Kind, Number, Setting, Switch, Text},
     sysctl::Table,
 };
 
@@ -65,4 +65,8 @@ settings! {
     local_copy: Switch = 1, "Copy once between queue pairs of a link, with no packets (default 1)";
     gso: Switch = 1, "Hand packets to the network stack in GSO batches (default 1)";
     key_cache_max: Number = 4096, "Most idle keys that a link's cache keeps (default 4096)";
+    check: Switch = 0, "Check what programs do with the objects that they create (default 0)";
+    check_seed: Number = 0, "The seed of the checking mode's delays (default 0)";
+    check_delay: Number<10, 100_000> = 500, "Microseconds in a tick of those delays (default 500)";
+    check_ignore: Text = c"", "Rules not to apply: RULE or RULE:PROGRAM, with commas between";
 }

@@ -25,9 +25,8 @@ CRATES = {
     "ferrule": Crate(
         layers=[
             ["device"],
-            ["check"],
             ["transport"],
-            ["protocol"],
+            ["check", "protocol"],
             ["queue"],
             ["memory", "wire"],
             ["counters", "ids", "inject", "limits", "params", "settings"],

@@ -42,6 +42,18 @@ impl Link {
         self.port.show_errors(f)
     }
 
+    fn findings(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.port.checker.show(f)
+    }
+
+    fn clear_findings(&self, text: &mut UserSliceReader) -> Result {
+        if text.read::<u8>()? != b'0' {
+            return Err(EINVAL);
+        }
+        self.port.checker.clear();
+        Ok(())
+    }
+
     fn fatal(&self, text: &mut UserSliceReader) -> Result {
         if text.read::<u8>()? != b'1' {
             return Err(EINVAL);
@@ -67,6 +79,7 @@ impl Files {
         let scope = root.dir.scope(Link { port, device }, name, |link, dir| {
             dir.read_callback_file(c"keys", link, &Link::keys);
             dir.read_callback_file(c"errors", link, &Link::errors);
+            dir.read_write_callback_file(c"findings", link, &Link::findings, &Link::clear_findings);
             dir.write_only_callback_file(c"fatal", link, &Link::fatal);
         });
         let _scope = KBox::pin_init(scope, GFP_KERNEL)?;

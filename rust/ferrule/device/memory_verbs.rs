@@ -4,6 +4,7 @@
 
 use super::{quota::Permit, Adapter};
 use crate::{
+    check::Object,
     ids::Key,
     inject::FAIL_REGISTRATION,
     memory::{DomainIds, FastRegion, Grant, NewRegion},
@@ -143,6 +144,7 @@ impl MemoryVerbs for Adapter {
     }
 
     fn deregister(device: &Device<Self>, region: &Mr) -> Result {
+        device.port.releasing(Object::Region(region.key()));
         device.memory.deregister(device, region.key())
     }
 
@@ -161,6 +163,7 @@ impl MemoryVerbs for Adapter {
     }
 
     fn deallocate_window(device: &Device<Self>, window: Mw) {
+        device.port.releasing(Object::Window(window.key));
         device.memory.deallocate_window(window.key);
     }
 }

@@ -8,7 +8,7 @@ use super::{
     region::{Backing, Denied, Lookup, Region},
     Memory,
 };
-use crate::limits;
+use crate::{ids::Iova, limits};
 use rdma::{
     base::{sync::Bh, Span},
     mem::{DmaRange, Extent, Held, Section, User, View},
@@ -103,6 +103,24 @@ impl Memory {
         let section = Section::enter(bh);
         let admitted = self.admit(bh, &section, accessor, range, need);
         admitted.map(drop)
+    }
+
+    /// The first byte of `range` in a pinned page that its process no longer has there. Only a
+    /// region that was registered in the checking mode can tell.
+    pub(crate) fn first_stale(
+        &self,
+        bh: &Bh,
+        accessor: &Accessor,
+        range: Range,
+        need: Need,
+    ) -> Option<Iova> {
+        let section = Section::enter(bh);
+        let admitted = self.admit(bh, &section, accessor, range, need).ok()?;
+        let Backing::Pinned(pinned) = &admitted.region.backing else {
+            return None;
+        };
+        let good = pinned.first_departed(admitted.offset as usize, range.len as usize)?;
+        Some(Iova(range.iova.0.wrapping_add(good as u64)))
     }
 
     /// Checks all of `range`, then holds from 1 to `max` of its first bytes; none if it has none.

@@ -54,6 +54,7 @@ pub(crate) struct Memory {
     translations: Arc<Translations>,
     shared: Arc<Shared>,
     counters: Arc<Counters>,
+    settings: Arc<Settings>,
     /// How many type 2 windows are bound.
     bound_type2: Atomic<i32>,
     #[pin]
@@ -67,7 +68,8 @@ impl Memory {
         settings: Arc<Settings>,
     ) -> Result<Arc<Self>> {
         let table = KeyTable::new()?;
-        let cache = Cache::new(move || settings.key_cache_max(), counters.clone())?;
+        let for_cache = settings.clone();
+        let cache = Cache::new(move || for_cache.key_cache_max(), counters.clone())?;
         let translations = Translations::new(shared.ats.capable, counters.clone())?;
         let shrinker = Shrinker::register(c"ferrule-keys", cache.clone())?;
         let memory = pin_init!(Self {
@@ -76,6 +78,7 @@ impl Memory {
             translations,
             shared,
             counters,
+            settings,
             bound_type2: Atomic::new(0),
             shrinker <- new_mutex!(Some(shrinker)),
         });

@@ -125,7 +125,10 @@ impl Memory {
         self.require_direct_dma()?;
         let umem = Umem::pin(device, start as usize, length as usize, iova, new.access)?;
         self.register(device, new, Kind::Pinned, umem.blocks(), |_, _, table| {
-            let pinned = Pinned::new(umem, table)?;
+            let mut pinned = Pinned::new(umem, table)?;
+            if self.settings.check() {
+                pinned.watch_departures()?;
+            }
             self.counters
                 .add(Counter::DmaSegments, pinned.umem().segments().into());
             Ok(Backing::Pinned(pinned))

@@ -23,11 +23,22 @@ enum Entries {
     Kernel(Fifo<Completion>),
 }
 
+impl Entries {
+    fn len(&self) -> u32 {
+        match self {
+            Self::User(_, producer) => producer.len(),
+            Self::Kernel(fifo) => fifo.len(),
+        }
+    }
+}
+
 struct State {
     entries: Entries,
     armed: Option<Arm>,
     /// Once a completion is lost the queue takes no more, so that none is seen out of order.
     overrun: bool,
+    /// How many completions it has ever taken.
+    added: u64,
 }
 
 #[pin_data]
@@ -66,7 +77,7 @@ impl Cq {
             None => Entries::Kernel(Fifo::new(check_size(entries)?)?),
         };
         let cq = pin_init!(Self {
-            state <- new_spinlock_irq!(State { entries, armed: None, overrun: false }),
+            state <- new_spinlock_irq!(State { entries, armed: None, overrun: false, added: 0 }),
             upcall,
         });
         Arc::pin_init(cq, GFP_KERNEL_ACCOUNT)
@@ -92,16 +103,24 @@ impl Cq {
 
     /// Adds a completion, and says whether there was room.
     #[must_use]
+    #[inline]
     pub(crate) fn push(&self, completion: &Completion, solicited: bool) -> bool {
+        self.push_numbered(completion, solicited).is_some()
+    }
+
+    /// Adds a completion if there is room, and returns how many were added before it.
+    pub(crate) fn push_numbered(&self, completion: &Completion, solicited: bool) -> Option<u64> {
         let mut state = self.state.lock();
         if state.overrun {
-            return false;
+            return None;
         }
         let pushed = match &mut state.entries {
             Entries::User(abi, ring) => ring.push(|entry| abi.write_completion(completion, entry)),
             Entries::Kernel(fifo) => fifo.push(*completion),
         };
         state.overrun = pushed.is_err();
+        let number = state.added;
+        state.added += u64::from(pushed.is_ok());
         let urgent = solicited || completion.status != Status::Success;
         let wake = state.armed.take_if(|arm| urgent || *arm == Arm::Next);
         drop(state);
@@ -111,7 +130,13 @@ impl Cq {
         } else if wake.is_some() {
             self.upcall.complete();
         }
-        pushed.is_ok()
+        pushed.ok().map(|()| number)
+    }
+
+    /// How many completions have ever left the queue.
+    pub(crate) fn polled(&self) -> u64 {
+        let state = self.state.lock();
+        state.added.saturating_sub(state.entries.len().into())
     }
 
     /// Passes up to `max` completions of a kernel user to `sink`.
@@ -125,10 +150,7 @@ impl Cq {
     pub(crate) fn arm(&self, arm: Arm) -> bool {
         let mut state = self.state.lock();
         state.armed = state.armed.max(Some(arm));
-        match &state.entries {
-            Entries::User(_, producer) => producer.len() != 0,
-            Entries::Kernel(fifo) => fifo.len() != 0,
-        }
+        state.entries.len() != 0
     }
 
     /// Removes the completions of a kernel user's queue pair, which point to it.

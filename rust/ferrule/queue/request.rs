@@ -23,6 +23,8 @@ pub(crate) enum BadWqe {
     AtomicTooShort,
     FlushType,
     ForeignAh,
+    /// The checking mode has found one READ or atomic more than the peer has room for.
+    BeyondResponder,
 }
 
 impl BadWqe {
@@ -32,6 +34,7 @@ impl BadWqe {
         match self {
             SgeTooLong | MessageTooLong | TooMuchInline | AtomicTooShort => Status::LocalLength,
             Opcode | TooManySges | InlineResponse | FlushType | ForeignAh => Status::LocalOperation,
+            BeyondResponder => Status::RemoteInvalidRequest,
         }
     }
 
@@ -46,6 +49,7 @@ impl BadWqe {
             Self::AtomicTooShort => "an atomic needs 8 bytes of room",
             Self::FlushType => "its placement type or selectivity level is unknown",
             Self::ForeignAh => "its address handle is not one of this PD",
+            Self::BeyondResponder => "it exceeds the peer's max_dest_rd_atomic",
         }
     }
 }

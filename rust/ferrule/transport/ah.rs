@@ -4,6 +4,7 @@
 
 use super::Port;
 use crate::{
+    check::Object,
     ids::{PdId, QpNumber},
     queue::Destination,
 };
@@ -28,7 +29,7 @@ impl Port {
     }
 }
 
-/// A process's address handle.
+/// A process's address handle. Dropping it sleeps.
 pub(crate) struct UserAh {
     port: Arc<Port>,
     number: u32,
@@ -52,6 +53,7 @@ impl UserAh {
 
 impl Drop for UserAh {
     fn drop(&mut self) {
+        self.port.releasing(Object::AddressHandle(self.number));
         self.port.ahs.remove(self.number);
     }
 }

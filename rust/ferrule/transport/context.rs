@@ -2,7 +2,7 @@
 
 //! The kernel's services as the protocol sees them. `network` has those of the wire.
 
-use super::{Port, Qp};
+use super::{sends::Sends, Port, Qp};
 use crate::{
     counters::Counter,
     ids::{Key, QpNumber},
@@ -11,11 +11,10 @@ use crate::{
     protocol::{
         context::{
             Completion, Consumer, Context, Fault, Hold, Instant, Keys, Lookup, Platform, Scheduler,
-            SendQueue,
         },
         Cause, Effect, Half, Responder,
     },
-    queue::{self, Destination, Receive, Request},
+    queue::{Destination, Receive},
     wire::Route,
 };
 use kernel::{
@@ -35,7 +34,7 @@ pub(super) struct Kernel;
 impl Platform for Kernel {
     type Fault = memory::Fault;
     type Route = Route;
-    type SendQueue = queue::SendQueue;
+    type SendQueue = Sends;
 }
 
 /// Where a step of the protocol runs: on a queue pair, with bottom halves off.
@@ -133,9 +132,16 @@ impl Consumer for Cx<'_> {
 
     #[inline]
     fn take_receive(self, room: &mut [Sge]) -> Option<Receive> {
-        self.qp
-            .receives
-            .take(self.bh, self.port().memory.max_sge_len(), room)
+        let max_sge_len = self.port().memory.max_sge_len();
+        let receive = self.qp.receives.take(self.bh, max_sge_len, room)?;
+        match &self.qp.watch {
+            // A receive that is taken to be flushed uses no memory.
+            Some(watch) if self.state() != QpState::Error => {
+                watch.receiving(self.bh, &self.receiver(), &receive, room)
+            }
+            _ => {}
+        }
+        Some(receive)
     }
 
     fn clear_receives(self) {
@@ -154,26 +160,31 @@ impl Consumer for Cx<'_> {
             solicited,
         } = *completion;
         let (qp, qp_number) = (self.qp.handle, self.qp.number().0);
+        let completion = &verbs::Completion {
+            id,
+            qp,
+            qp_number,
+            len,
+            status,
+            kind,
+            extra,
+            datagram,
+        };
         let cq = match half {
             Half::Requester => &self.qp.send_cq,
             Half::Responder => &self.qp.recv_cq,
         };
-        cq.push(
-            &verbs::Completion {
-                id,
-                qp,
-                qp_number,
-                len,
-                status,
-                kind,
-                extra,
-                datagram,
-            },
-            solicited,
-        )
+        match &self.qp.watch {
+            None => cq.push(completion, solicited),
+            Some(watch) => self.push_watched(watch, half, completion, solicited),
+        }
     }
 
     fn raise(self, event: Event) {
+        if let Some(watch) = &self.qp.watch {
+            // A completion queue that overruns here raises its own event.
+            watch.deliver_all();
+        }
         self.qp.upcall.raise(event);
     }
 
@@ -210,7 +221,13 @@ impl<'a> Keys for Cx<'a> {
         max: u32,
     ) -> Lookup<Self::Hold, Self::Fault> {
         match self.port().memory.hold(self.bh, who, range, need, max) {
-            Ok(hold) => Lookup::Held(hold),
+            Ok(hold) => {
+                if self.qp.watch.is_some() {
+                    let len = hold.len();
+                    self.show_access(who, Range { len, ..range }, need);
+                }
+                Lookup::Held(hold)
+            }
             Err(Denied::Fault(fault)) => Lookup::Fault(fault),
             Err(Denied::Refused(refusal)) => Lookup::Refused(refusal),
         }
@@ -256,35 +273,5 @@ impl Hold for memory::Hold<'_> {
 impl Fault for memory::Fault {
     fn outcome(&self) -> Option<Result<(), Refusal>> {
         self.outcome()
-    }
-}
-
-impl SendQueue for queue::SendQueue {
-    fn capacity(&self) -> u32 {
-        self.capacity()
-    }
-
-    #[inline]
-    fn stride(&self) -> usize {
-        self.stride()
-    }
-
-    #[inline]
-    fn take(
-        &mut self,
-        ahead: u32,
-        room: &mut [Sge],
-        ah: impl FnOnce(u32) -> Option<Destination>,
-    ) -> Option<Request> {
-        Self::take(self, ahead, room, ah)
-    }
-
-    #[inline]
-    fn release(&mut self) {
-        self.release();
-    }
-
-    fn clear(&mut self) {
-        self.clear();
     }
 }

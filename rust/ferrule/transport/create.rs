@@ -2,8 +2,9 @@
 
 //! Making a queue pair.
 
-use super::{line::Place, Port, Qp};
+use super::{line::Place, sends::Sends, Port, Qp};
 use crate::{
+    check::{Watch, Watched},
     ids::{PdId, QpNumber},
     limits::{MAX_INLINE, MAX_SGE, MAX_WR},
     memory::Accessor,
@@ -24,7 +25,7 @@ use rdma::{
         work::{Job, Work},
     },
     new_spinlock_bh,
-    verbs::{QpCapacity, QpHandle, QpKind, QpState, SrqAttributes, Upcall},
+    verbs::{Process, QpCapacity, QpHandle, QpKind, QpState, SrqAttributes, Upcall},
 };
 
 /// The numbers of ordinary queue pairs. The first 16 are left for special ones.
@@ -60,7 +61,11 @@ impl Qp {
             max_sge_len: port.memory.max_sge_len(),
         };
         let abi = parts.user.as_ref().map(|user| *user.context());
-        let sends = SendQueue::new(asked.send_wr, rules, abi)?;
+        let checked = (abi.is_some() && port.settings.check()).then(Process::current);
+        let checked = checked.flatten();
+        // A spare slot lets the first post too many reach the watch, past the provider.
+        let slots = asked.send_wr.max(1) + u32::from(checked.is_some());
+        let sends = SendQueue::new(slots, rules, abi)?;
         let mut own = SrqAttributes {
             max_wr: 0,
             max_sge: 0,
@@ -83,7 +88,7 @@ impl Qp {
             _ => NUMBERS,
         })?;
         let (number, responder) = (QpNumber(place.number()), Responder::new(kind)?);
-        let capacity = QpCapacity {
+        let mut capacity = QpCapacity {
             send_wr: sends.capacity(),
             send_sge: sends.rules().max_sges,
             inline: sends.rules().max_inline,
@@ -91,15 +96,34 @@ impl Qp {
             recv_sge: own.max_sge,
         };
         let poster = sends.poster();
-        let requester = Requester::new(sends)?;
+        let who = Accessor {
+            pd: parts.pd,
+            qp: number,
+            kernel: abi.is_none(),
+        };
+        let watch = checked.map(|process| {
+            // A card need not grant more than it was asked for.
+            (capacity.send_wr, capacity.send_sge) = (asked.send_wr.max(1), asked.send_sge.max(1));
+            capacity.inline = asked.inline;
+            let watched = Watched {
+                process,
+                who,
+                memory: port.memory.clone(),
+                sends: &sends,
+                depth: capacity.send_wr,
+                send_cq: parts.send_cq.clone(),
+            };
+            Watch::new(&port.checker, watched)
+        });
+        let watch = watch.transpose()?;
+        let requester = Requester::new(Sends {
+            queue: sends,
+            watch: watch.clone(),
+        })?;
         let qp = pin_init!(Self {
             port: port.clone(),
             kind,
-            who: Accessor {
-                pd: parts.pd,
-                qp: number,
-                kernel: abi.is_none(),
-            },
+            who,
             handle: parts.handle,
             upcall: parts.upcall,
             capacity,
@@ -116,15 +140,23 @@ impl Qp {
             streaming: AtomicFlag::new(false),
             places: [Place::new(), Place::new()],
             poster,
+            watch,
+            tick_work <- Work::new(static_lock_class!()),
         });
         let qp = Arc::pin_init(qp, GFP_KERNEL_ACCOUNT)?;
         let send_job = Job::new(qp.clone(), Self::send_job, port.workers.anywhere.clone())?;
         let recv_job = Job::new(qp.clone(), Self::recv_job, port.workers.anywhere.clone())?;
         let stream_job = Job::new(qp.clone(), Self::stream_job, port.workers.here.clone())?;
+        let tick_job =
+            checked.map(|_| Job::new(qp.clone(), Self::tick_job, port.workers.here.clone()));
+        let tick_job = tick_job.transpose()?;
         place.fill(Entry::new(qp.clone(), GFP_KERNEL_ACCOUNT)?);
         qp.send_work.start(send_job);
         qp.recv_work.start(recv_job);
         qp.stream_work.start(stream_job);
+        if let Some(job) = tick_job {
+            qp.tick_work.start(job);
+        }
         Ok(qp)
     }
 }

@@ -8,6 +8,7 @@
 //! lock order.
 
 mod ah;
+mod checked;
 mod context;
 mod create;
 mod journal;
@@ -17,6 +18,7 @@ mod network;
 mod port;
 mod post;
 mod qp;
+mod sends;
 mod state;
 mod turns;
 

@@ -4,6 +4,7 @@
 
 use super::{ah::AhEntry, journal::Journal, line::Line, multicast::Groups, Cx, Qp};
 use crate::{
+    check::Checker,
     counters::{Counter, Counters},
     ids::QpNumber,
     memory::Memory,
@@ -59,6 +60,7 @@ pub(crate) struct Port {
     pub(crate) memory: Arc<Memory>,
     pub(crate) counters: Arc<Counters>,
     pub(crate) settings: Arc<Settings>,
+    pub(crate) checker: Arc<Checker>,
     pub(crate) endpoint: Arc<Endpoint>,
     pub(crate) workers: Workers,
     #[pin]
@@ -93,6 +95,7 @@ impl Port {
             name: CString::try_from(name)?,
             memory,
             counters,
+            checker: Checker::new(name, settings.clone())?,
             settings,
             endpoint,
             workers,

@@ -4,6 +4,7 @@
 
 use super::{context::Kernel, Port};
 use crate::{
+    check::Watch,
     ids::QpNumber,
     memory::Accessor,
     protocol::{Requester, Responder},
@@ -54,6 +55,11 @@ pub(crate) struct Qp {
     pub(super) places: [super::line::Place; 2],
     /// Where a kernel user posts sends; `None` for a process.
     pub(super) poster: Option<SendPoster>,
+    /// Only a process's queue pair that was made in the checking mode has one.
+    pub(super) watch: Option<Arc<Watch>>,
+    /// Gives the watch its ticks, on the CPU that posted.
+    #[pin]
+    pub(super) tick_work: Work<Self>,
 }
 
 impl Qp {
@@ -61,6 +67,7 @@ impl Qp {
     /// already found it sees it reset.
     pub(crate) fn destroy(self: &Arc<Self>) {
         self.reset();
+        self.tick_work.stop();
         self.send_work.stop();
         self.recv_work.stop();
         self.stream_work.stop();

@@ -47,6 +47,14 @@ impl Qp {
             if from == QpState::Sqd && to == QpState::Sqd && requester.is_busy() {
                 return Err(EBUSY);
             }
+            if let Some(watch) = &self.watch {
+                if (from, to) == (QpState::Init, QpState::Rtr) && !self.kind.is_datagram() {
+                    watch.connecting(settings.mtu, self.port.mtu())?;
+                }
+                if from == QpState::Sqe || to == QpState::Error {
+                    watch.admit_all();
+                }
+            }
             let peer = settings.address.filter(|_| !self.kind.is_datagram());
             let peer = peer.map(|address| self.port.destination(&address, false));
             let notify_drained = change.notify_drained();
@@ -92,7 +100,7 @@ impl Qp {
                 draining: state == QpState::Sqd && requester.is_busy(),
                 settings,
                 capacity: self.capacity,
-                signal_all: requester.queue().rules().signal_all,
+                signal_all: requester.queue().queue.rules().signal_all,
             }
         })
     }

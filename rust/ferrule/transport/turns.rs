@@ -41,6 +41,9 @@ impl Qp {
 
     /// Starts what a process has put in its ring.
     pub(crate) fn doorbell(self: &Arc<Self>) -> Result {
+        if let Some(watch) = &self.watch {
+            self.show_posts(watch);
+        }
         if is_sending(self.drive(Caller::default(), cond_resched)) {
             return Ok(());
         }

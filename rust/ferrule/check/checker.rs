@@ -1,0 +1,100 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What the watches of one link share: the list of findings, and which rules are turned off.
+
+use super::finding::{Finding, Rule};
+use crate::settings::Settings;
+use core::fmt;
+use kernel::{
+    prelude::*,
+    str::CString,
+    sync::{atomic::Atomic, Arc},
+};
+use rdma::{
+    base::sync::SpinLockBh,
+    new_spinlock_bh,
+    verbs::{trace_check_finding, Process},
+};
+
+/// How many findings are kept. The first are the ones to keep, since later ones often follow from
+/// them.
+const KEPT: usize = 128;
+
+struct List {
+    /// Each with how often it was found.
+    findings: KVVec<(Finding, u64)>,
+    /// How many found no room.
+    dropped: u64,
+}
+
+impl List {
+    fn add(&mut self, finding: &Finding) {
+        let full = self.findings.len() >= KEPT;
+        match self
+            .findings
+            .iter_mut()
+            .find(|(old, _)| old.repeats(finding))
+        {
+            Some((_, count)) => *count += 1,
+            None if full => self.dropped += 1,
+            None => _ = self.findings.push_within_capacity((*finding, 1)),
+        }
+    }
+}
+
+#[pin_data]
+pub(crate) struct Checker {
+    link: CString,
+    pub(super) settings: Arc<Settings>,
+    /// How often watched queue pairs have written to the buffer of a work request.
+    pub(super) stores: Atomic<u64>,
+    #[pin]
+    list: SpinLockBh<List>,
+}
+
+impl Checker {
+    pub(crate) fn new(link: &CStr, settings: Arc<Settings>) -> Result<Arc<Self>> {
+        let findings = KVVec::with_capacity(KEPT, GFP_KERNEL)?;
+        let checker = try_pin_init!(Self {
+            link: CString::try_from(link)?,
+            settings,
+            stores: Atomic::new(0),
+            list <- new_spinlock_bh!(List { findings, dropped: 0 }),
+        });
+        Arc::pin_init(checker, GFP_KERNEL)
+    }
+
+    /// Whether `check_ignore` turns `rule` off for `process`.
+    pub(super) fn ignores(&self, rule: &Rule, process: &Process) -> bool {
+        self.settings.check_ignore().split(',').any(|item| {
+            let (name, program) = item.split_once(':').unzip();
+            [rule.name, "all"].contains(&name.unwrap_or(item))
+                && program.is_none_or(|program| program.as_bytes() == process.name())
+        })
+    }
+
+    pub(super) fn add(&self, finding: &Finding) {
+        trace_check_finding(&self.link, finding.qp.0, finding);
+        self.list.with(|list| list.add(finding));
+    }
+
+    /// Prints the findings, oldest first.
+    pub(crate) fn show(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let get = |index| self.list.with(|list| list.findings.get(index).copied());
+        for (finding, count) in (0..KEPT).map_while(get) {
+            finding.show(count, f)?;
+        }
+        match self.list.with(|list| list.dropped) {
+            0 => Ok(()),
+            dropped => writeln!(f, "dropped: {dropped}"),
+        }
+    }
+
+    /// Forgets the findings.
+    pub(crate) fn clear(&self) {
+        self.list.with(|list| {
+            list.findings.clear();
+            list.dropped = 0;
+        });
+    }
+}

@@ -1,0 +1,115 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The completions of a watched send queue, which reach their queue some ticks after the work.
+
+use super::dice::Dice;
+use crate::queue::{Cq, Fifo};
+use core::ops::RangeInclusive;
+use kernel::{prelude::*, sync::Arc};
+use rdma::verbs::{Completion, Status};
+
+/// How many ticks a successful completion waits.
+const LINGER: RangeInclusive<u64> = 1..=2;
+
+#[derive(Clone, Copy)]
+struct Waiting {
+    completion: Completion,
+    /// How many requests have ended with this one.
+    covers: u64,
+    due: u64,
+}
+
+/// A completion that may still be in its queue.
+#[derive(Clone, Copy)]
+struct Unpolled {
+    /// Its number in that queue.
+    entry: u64,
+    /// How many requests the completions before it cover.
+    after: u64,
+}
+
+/// The completion queue was full when the completion with this `wr_id` came.
+pub(super) struct Lost(pub(super) u64);
+
+pub(super) struct Late {
+    cq: Arc<Cq>,
+    waiting: Fifo<Waiting>,
+    dice: Dice,
+    ticks: u64,
+    /// How many requests the program can know to have ended, by the completions that it was given.
+    pub(super) reported: u64,
+    unpolled: Option<Unpolled>,
+}
+
+impl Late {
+    pub(super) fn new(cq: Arc<Cq>, entries: u32, dice: Dice) -> Result<Self> {
+        Ok(Self {
+            cq,
+            waiting: Fifo::new(entries)?,
+            dice,
+            ticks: 0,
+            reported: 0,
+            unpolled: None,
+        })
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.waiting.len() == 0
+    }
+
+    /// Takes a completion that `covers` so many requests. An error waits for nothing, so that it
+    /// comes before the flushes that it causes.
+    pub(super) fn add(&mut self, completion: &Completion, covers: u64) -> Result<(), Lost> {
+        // There is room, since a queue that has become full is emptied below.
+        let _ = self.waiting.push(Waiting {
+            completion: *completion,
+            covers,
+            due: self.ticks + self.dice.roll(LINGER),
+        });
+        match completion.status {
+            Status::Success if self.waiting.len() < self.waiting.capacity() => Ok(()),
+            _ => self.deliver_all(),
+        }
+    }
+
+    pub(super) fn tick(&mut self) -> Result<(), Lost> {
+        self.ticks += 1;
+        self.deliver(self.ticks)
+    }
+
+    pub(super) fn deliver_all(&mut self) -> Result<(), Lost> {
+        self.deliver(u64::MAX)
+    }
+
+    fn deliver(&mut self, until: u64) -> Result<(), Lost> {
+        let mut result = Ok(());
+        while let Some(&next) = self.waiting.get(self.waiting.head()) {
+            if next.due > until {
+                break;
+            }
+            self.waiting.pop();
+            match self.cq.push_numbered(&next.completion, false) {
+                Some(entry) if self.polled().is_none() => {
+                    let after = self.reported;
+                    self.unpolled = Some(Unpolled { entry, after });
+                }
+                Some(_) => {}
+                None => result = result.and(Err(Lost(next.completion.id))),
+            }
+            self.reported = next.covers;
+        }
+        result
+    }
+
+    /// The most requests that polled completions can cover, if one is known not to be polled yet.
+    pub(super) fn polled(&self) -> Option<u64> {
+        let Unpolled { entry, after } = self.unpolled?;
+        (self.cq.polled() <= entry).then_some(after)
+    }
+
+    /// The send queue has forgotten its requests, of which there have been `posted`.
+    pub(super) fn clear(&mut self, posted: u64) {
+        self.waiting.retain(|_| false);
+        (self.reported, self.unpolled) = (posted, None);
+    }
+}

@@ -1,0 +1,43 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A responder has room for only `max_dest_rd_atomic` READs and atomics at once.
+
+use crate::{
+    check::{finding::Rule, posts::Post, Connection, Watch},
+    queue::BadWqe,
+};
+use kernel::prelude::*;
+
+const RULE: Rule = Rule {
+    name: "rd-atomic",
+    card: "fails the request with IBV_WC_REM_INV_REQ_ERR once the responder falls behind",
+    mend: "set max_rd_atomic no higher than the peer's max_dest_rd_atomic",
+};
+
+/// `unfenced` are the READs and atomics that `post` does not wait for. The error is what it must
+/// fail with.
+pub(in crate::check) fn check<'a>(
+    watch: &Watch,
+    post: Post<'_>,
+    unfenced: impl Iterator<Item = Post<'a>>,
+    connection: &Connection,
+) -> Result<(), BadWqe> {
+    // The requester itself holds back what exceeds its own limit.
+    let own = connection.max_rd_atomic;
+    let room = (connection.peer_max_dest_rd_atomic)
+        .filter(|room| *room < own && post.request.action.fills_buffer());
+    let Some(room) = room.filter(|room| unfenced.count() >= usize::from(*room)) else {
+        return Ok(());
+    };
+    let fails = watch.report(
+        &RULE,
+        post.subject(None),
+        fmt!(
+            "more READs and atomics are in flight than the peer's max_dest_rd_atomic of {}; \
+         max_rd_atomic is {}",
+            room,
+            own
+        ),
+    );
+    (!fails).then_some(()).ok_or(BadWqe::BeyondResponder)
+}

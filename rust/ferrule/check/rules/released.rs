@@ -1,0 +1,65 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What a send request names must last until the request has ended.
+
+use crate::{
+    check::{
+        finding::Rule,
+        posts::{Post, Record},
+        Watch,
+    },
+    ids::Key,
+    queue::Action,
+};
+use kernel::prelude::*;
+
+const RULE: Rule = Rule {
+    name: "released-in-use",
+    card: "looks the object up when it gets to the request, which then fails",
+    mend: "poll a completion of this or a later request first, or destroy the queue pair first",
+};
+
+/// Something that a request can name.
+#[derive(Clone, Copy)]
+pub(crate) enum Object {
+    Region(Key),
+    Window(Key),
+    AddressHandle(u32),
+}
+
+impl Object {
+    fn fate(self) -> &'static str {
+        match self {
+            Self::Region(_) => "memory region was deregistered",
+            Self::Window(_) => "memory window was deallocated",
+            Self::AddressHandle(_) => "address handle was destroyed",
+        }
+    }
+}
+
+pub(in crate::check) fn check<'a>(
+    watch: &Watch,
+    object: Object,
+    mut unfinished: impl Iterator<Item = (&'a Record, Post<'a>)>,
+) {
+    let user = unfinished.find_map(|(record, post)| {
+        let whole = |uses: bool| uses.then(|| post.subject(None));
+        match (object, post.request.action) {
+            (Object::Region(key), Action::Bind(bind)) => whole(bind.region == key),
+            (Object::Region(key), _) => {
+                let range = post.ranges().find(|range| range.key == key);
+                range.map(|range| post.subject(Some(range)))
+            }
+            (Object::Window(key), Action::Bind(bind)) => whole(bind.window.index() == key.index()),
+            (Object::Window(_), _) => None,
+            (Object::AddressHandle(number), _) => whole(record.ah == Some(number)),
+        }
+    });
+    if let Some(subject) = user {
+        watch.report(
+            &RULE,
+            subject,
+            fmt!("its {} before it had ended", object.fate()),
+        );
+    }
+}

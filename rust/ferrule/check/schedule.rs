@@ -1,0 +1,180 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The life of a send request under watch, from its doorbell to the tick that lets it start.
+//!
+//! Delays are counted in ticks, each `check_delay` after the last, and not by the clock. The
+//! transport runs them on the CPU that posted, so a stall of that CPU costs the program one tick
+//! and not its whole chance to make its mistake. All of this sleeps.
+
+use super::{
+    dice::Dice,
+    gate::Gate,
+    posts::{Post, Posts, Record},
+    rules::{
+        buffer_changed::{self, Snapshot},
+        cq_overrun, datagram_length, missing_fence, rd_atomic,
+        released::{self, Object},
+        sq_overrun, stale_mr,
+    },
+    Watch,
+};
+use crate::{limits::MAX_SGE, queue::Request};
+use core::ops::RangeInclusive;
+use kernel::time::{Instant, Monotonic};
+use rdma::{
+    base::sync::{cond_resched, Bh},
+    verbs::{Mtu, Sge},
+};
+
+/// How many ticks a request waits before the requester sees it.
+const HOLD: RangeInclusive<u64> = 3..=5;
+
+/// A queue pair's first requests wait longer, because the code that follows a post is slow when it
+/// first runs: it has to be paged in, linked and, in an emulator, translated.
+const COLD_REQUESTS: u64 = 8;
+const COLD_HOLD: RangeInclusive<u64> = 48..=80;
+
+/// What the rules need to know of a queue pair's surroundings, as they are at a doorbell.
+pub(crate) struct Connection {
+    /// Whether requests can run. Those that will be flushed or refused break no rule.
+    pub(crate) sending: bool,
+    pub(crate) port_mtu: Mtu,
+    pub(crate) max_rd_atomic: u8,
+    /// Known only for a peer on this link.
+    pub(crate) peer_max_dest_rd_atomic: Option<u8>,
+}
+
+pub(super) struct Schedule {
+    posts: Posts,
+    dice: Dice,
+    ticks: u64,
+    /// No tick counts before this: one delay after the latest post has returned.
+    quiet_until: Instant<Monotonic>,
+    /// How many bytes all snapshots have covered.
+    summed: u64,
+    /// How many requests had been posted with the latest READ or atomic.
+    last_fill: u64,
+}
+
+impl Schedule {
+    pub(super) fn new(posts: Posts, dice: Dice) -> Self {
+        Self {
+            posts,
+            dice,
+            ticks: 0,
+            quiet_until: Instant::now(),
+            summed: 0,
+            last_fill: 0,
+        }
+    }
+
+    /// Applies the rules of a post to the request that `gate` has just seen.
+    fn judge(&self, watch: &Watch, gate: &Gate, post: Post<'_>, connection: &Connection) {
+        let (reported, polled) = watch.late.with(|late| (late.reported, late.polled()));
+        let number = gate.seen - 1;
+        let earlier = || self.posts.unfenced(reported..number, post.request);
+        sq_overrun::check(watch, post, gate.seen, reported, polled);
+        datagram_length::check(watch, post, connection.port_mtu);
+        missing_fence::check(watch, post, earlier());
+        if let Err(bad) = rd_atomic::check(watch, post, earlier(), connection) {
+            watch.gate.with(|gate| gate.doom(number, bad));
+        }
+    }
+
+    fn snapshot(&mut self, watch: &Watch, gate: &Gate, post: Post<'_>) -> Option<Snapshot> {
+        let oldest = self.posts.get(gate.open).filter(|_| gate.open < gate.seen);
+        let held = oldest.map_or(0, |(record, _)| self.summed - record.summed_before);
+        // An earlier READ or atomic may yet fill this buffer, which behind a fence is no mistake.
+        let settled = self.last_fill <= gate.finished;
+        let snapshot = settled.then(|| Snapshot::take(watch, post, held))??;
+        self.summed += u64::from(post.request.len);
+        Some(snapshot)
+    }
+}
+
+impl Watch {
+    /// Takes note of the requests that `peek` yields, each with its address handle's number.
+    /// Returns when the next tick is due, if there were any.
+    pub(crate) fn doorbell(
+        &self,
+        connection: &Connection,
+        mut peek: impl FnMut(&mut [Sge]) -> Option<(Request, Option<u32>)>,
+    ) -> Option<Instant<Monotonic>> {
+        let schedule = &mut *self.schedule.lock();
+        let room = &mut [Sge::default(); MAX_SGE as usize];
+        let mut any = false;
+        for _ in 0..self.slots {
+            let Some((request, ah)) = peek(room) else {
+                break;
+            };
+            let (gate, post) = (self.gate.with(|gate| *gate), Post::new(&request, room));
+            let (summed_before, mut snapshot) = (schedule.summed, None);
+            if connection.sending {
+                schedule.judge(self, &gate, post, connection);
+                snapshot = schedule.snapshot(self, &gate, post);
+            }
+            if request.action.fills_buffer() {
+                schedule.last_fill = gate.seen;
+            }
+            let hold = if gate.seen <= COLD_REQUESTS {
+                COLD_HOLD
+            } else {
+                HOLD
+            };
+            let record = Record {
+                request,
+                ah,
+                due: schedule.ticks + schedule.dice.roll(hold),
+                snapshot,
+                summed_before,
+            };
+            schedule.posts.push(record, room);
+            any = true;
+            cond_resched();
+        }
+        any.then(|| {
+            schedule.quiet_until = self.next_tick();
+            schedule.quiet_until
+        })
+    }
+
+    /// Delivers the completions and lets go the requests whose time has come. Returns false if a
+    /// completion was lost.
+    pub(crate) fn tick(&self, sending: bool) -> bool {
+        let schedule = &mut *self.schedule.lock();
+        if (Instant::now() - schedule.quiet_until).is_negative() {
+            return true;
+        }
+        schedule.ticks += 1;
+        let delivered = cq_overrun::check(self, self.late.with(|late| late.tick()));
+
+        let Gate { open, seen, .. } = self.gate.with(|gate| *gate);
+        let mut due = open;
+        for (record, post) in (open..seen).map_while(|number| schedule.posts.get(number)) {
+            if record.due > schedule.ticks {
+                break;
+            }
+            if sending {
+                stale_mr::check_send(self, &Bh::disable(), post);
+                buffer_changed::check(self, post, record.snapshot);
+            }
+            due += 1;
+            cond_resched();
+        }
+        self.gate.with(|gate| gate.open_to(due));
+        delivered
+    }
+
+    /// Whether a request or a completion waits for a tick.
+    pub(crate) fn wants_tick(&self) -> bool {
+        self.gate.with(|gate| gate.open < gate.seen) || !self.late.with(|late| late.is_empty())
+    }
+
+    /// A process is about to release `object`.
+    pub(crate) fn releasing(&self, object: Object) {
+        let schedule = self.schedule.lock();
+        let Gate { finished, seen, .. } = self.gate.with(|gate| *gate);
+        let unfinished = (finished..seen).map_while(|number| schedule.posts.get(number));
+        released::check(self, object, unfinished);
+    }
+}

@@ -1,0 +1,219 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The watch on one queue pair, and those of its hooks that do not sleep. `schedule` has the rest.
+
+use super::{
+    dice::Dice,
+    finding::{Detail, Finding, Rule, Subject},
+    gate::Gate,
+    late::{Late, Lost},
+    posts::Posts,
+    rules::{cq_overrun, path_mtu, stale_mr},
+    schedule::Schedule,
+    Checker,
+};
+use crate::{
+    memory::{Accessor, Memory, Need, Range},
+    queue::{Action, Cq, Receive, Request, SendQueue},
+};
+use kernel::{
+    fmt, new_mutex,
+    prelude::*,
+    sync::{
+        atomic::{Atomic, Relaxed},
+        Arc, Mutex,
+    },
+    time::{Delta, Instant, Monotonic},
+};
+use rdma::{
+    base::sync::{Bh, SpinLockBh},
+    new_spinlock_bh,
+    verbs::{Completion, Mtu, Process, Sge, Status},
+};
+
+/// The queue pair that a watch is for.
+pub(crate) struct Watched<'a> {
+    pub(crate) process: Process,
+    pub(crate) who: Accessor,
+    pub(crate) memory: Arc<Memory>,
+    pub(crate) sends: &'a SendQueue,
+    /// How many send requests the program was told that it may have outstanding.
+    pub(crate) depth: u32,
+    pub(crate) send_cq: Arc<Cq>,
+}
+
+#[pin_data]
+pub(crate) struct Watch {
+    checker: Arc<Checker>,
+    process: Process,
+    pub(super) who: Accessor,
+    pub(super) memory: Arc<Memory>,
+    pub(super) depth: u32,
+    /// How many requests the send queue really holds.
+    pub(super) slots: u32,
+    /// This queue pair's part of the checker's count.
+    stores: Atomic<u64>,
+    #[pin]
+    pub(super) gate: SpinLockBh<Gate>,
+    #[pin]
+    pub(super) late: SpinLockBh<Late>,
+    #[pin]
+    pub(super) schedule: Mutex<Schedule>,
+}
+
+impl Watch {
+    pub(crate) fn new(checker: &Arc<Checker>, qp: Watched<'_>) -> Result<Arc<Self>> {
+        let (seed, number) = (checker.settings.check_seed(), qp.who.qp.0);
+        let slots = qp.sends.capacity();
+        let posts = Posts::new(slots, qp.sends.stride())?;
+        let schedule = Schedule::new(posts, Dice::new(seed, number));
+        let late = Late::new(qp.send_cq, slots, Dice::new(seed, !number))?;
+        let watch = pin_init!(Self {
+            checker: checker.clone(),
+            process: qp.process,
+            who: qp.who,
+            memory: qp.memory,
+            depth: qp.depth,
+            slots,
+            stores: Atomic::new(0),
+            gate <- new_spinlock_bh!(Gate::default()),
+            late <- new_spinlock_bh!(late),
+            schedule <- new_mutex!(schedule),
+        });
+        Arc::pin_init(watch, GFP_KERNEL_ACCOUNT)
+    }
+
+    pub(super) fn ignores(&self, rule: &Rule) -> bool {
+        self.checker.ignores(rule, &self.process)
+    }
+
+    /// Records a finding, and says whether its rule is on.
+    #[cold]
+    pub(super) fn report(
+        &self,
+        rule: &'static Rule,
+        subject: Subject,
+        detail: fmt::Arguments<'_>,
+    ) -> bool {
+        let on = !self.ignores(rule);
+        if on {
+            self.checker.add(&Finding {
+                rule,
+                process: self.process,
+                qp: self.who.qp,
+                subject,
+                detail: Detail::new(detail),
+            });
+        }
+        on
+    }
+
+    /// A count that moves whenever another queue pair writes to the buffer of a work request.
+    pub(super) fn stores_of_others(&self) -> u64 {
+        (self.checker.stores.load(Relaxed)).wrapping_sub(self.stores.load(Relaxed))
+    }
+
+    /// When a tick that is asked for now is due.
+    pub(crate) fn next_tick(&self) -> Instant<Monotonic> {
+        Instant::now() + Delta::from_micros(self.checker.settings.check_delay().into())
+    }
+
+    /// Has `take` read the first request that the watch has not seen, given how many unfinished
+    /// ones precede it. The caller has the requester's lock, as for the next four methods.
+    pub(crate) fn see(&self, take: impl FnOnce(u32) -> Option<Request>) -> Option<Request> {
+        self.gate.with(|gate| {
+            let request = take((gate.seen - gate.finished) as u32)?;
+            gate.seen += 1;
+            Some(request)
+        })
+    }
+
+    /// Lets the requester `take` the request that `ahead` unfinished ones precede, if it is time.
+    pub(crate) fn admit(
+        &self,
+        ahead: u32,
+        take: impl FnOnce() -> Option<Request>,
+    ) -> Option<Request> {
+        let failure = self.gate.with(|gate| gate.admit(ahead))?;
+        let mut request = take()?;
+        if let Some(bad) = failure {
+            request.action = Action::Invalid(bad);
+        }
+        Some(request)
+    }
+
+    /// Holds no request back any longer, so that all can be flushed.
+    pub(crate) fn admit_all(&self) {
+        self.gate.with(|gate| gate.open_to(u64::MAX));
+    }
+
+    /// The requester has ended its oldest request.
+    pub(crate) fn finished(&self) {
+        self.gate.with(|gate| gate.finished += 1);
+    }
+
+    /// The send queue has forgotten its requests.
+    pub(crate) fn cleared(&self) {
+        let posted = self.gate.with(|gate| {
+            gate.clear();
+            gate.seen
+        });
+        self.late.with(|late| late.clear(posted));
+    }
+
+    /// Takes the completion of the request that has just finished, and calls `start_ticks` if it is
+    /// the first to wait. Returns false if a completion was lost.
+    pub(crate) fn complete_send(
+        &self,
+        completion: &Completion,
+        start_ticks: impl FnOnce(),
+    ) -> bool {
+        let covers = self.gate.with(|gate| gate.finished);
+        let (first, result) =
+            (self.late).with(|late| (late.is_empty(), late.add(completion, covers)));
+        if first {
+            start_ticks();
+        }
+        cq_overrun::check(self, result)
+    }
+
+    /// Adds a receive's completion to `cq`. Returns false if a completion was lost.
+    pub(crate) fn complete_receive(
+        &self,
+        cq: &Cq,
+        completion: &Completion,
+        solicited: bool,
+    ) -> bool {
+        let sends = completion.status == Status::Success || self.deliver_all();
+        let pushed = cq.push(completion, solicited).then_some(());
+        cq_overrun::check(self, pushed.ok_or(Lost(completion.id))) && sends
+    }
+
+    /// Delivers the completions that wait, which must not come after an error or an event. Returns
+    /// false if one was lost.
+    pub(crate) fn deliver_all(&self) -> bool {
+        cq_overrun::check(self, self.late.with(|late| late.deliver_all()))
+    }
+
+    /// The responder has taken `receive`, with its SGEs in `room`, for a message.
+    pub(crate) fn receiving(&self, bh: &Bh, who: &Accessor, receive: &Receive, room: &[Sge]) {
+        stale_mr::check_receive(self, bh, who, receive, room);
+    }
+
+    /// The device is about to use `range` for this queue pair or for its peer.
+    pub(crate) fn accessing(&self, bh: &Bh, range: Range, need: Need) {
+        match need {
+            Need::LocalRead => {}
+            Need::LocalWrite => {
+                self.checker.stores.add(1, Relaxed);
+                self.stores.add(1, Relaxed);
+            }
+            _ => stale_mr::check_remote(self, bh, range, need),
+        }
+    }
+
+    /// The queue pair is about to get a path with `mtu`. Fails if a card would refuse that.
+    pub(crate) fn connecting(&self, mtu: Mtu, port_mtu: Mtu) -> Result {
+        path_mtu::check(self, mtu, port_mtu)
+    }
+}

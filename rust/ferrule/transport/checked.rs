@@ -1,0 +1,124 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Where the transport meets the checking mode: a watched queue pair's doorbell and its ticks.
+
+use super::{Cx, Port, Qp};
+use crate::{
+    check::{Connection, Object, Watch},
+    ids::QpNumber,
+    memory::{Accessor, Need, Range},
+    protocol::{state::is_sending, Caller, Cause, Half},
+};
+use kernel::sync::Arc;
+use rdma::{
+    base::sync::{cond_resched, Bh},
+    verbs::{Completion, Process, QpKind, QpSettings, QpState},
+};
+
+impl Qp {
+    fn settings(&self, bh: &Bh) -> QpSettings {
+        *self.requester.lock(bh).settings()
+    }
+
+    fn connection(&self) -> Connection {
+        let bh = &Bh::disable();
+        let own = self.settings(bh);
+        let here = self.kind == QpKind::Rc && own.address.is_some_and(|address| address.is_own);
+        let peer = self.port.qps.get(bh, own.dest_qp).filter(|_| here);
+        let peer = peer.map(|peer| peer.settings(bh));
+        Connection {
+            sending: is_sending(self.state()),
+            port_mtu: self.port.mtu(),
+            max_rd_atomic: own.max_rd_atomic,
+            // A peer that does not name this queue pair yet has not chosen its limit.
+            peer_max_dest_rd_atomic: peer
+                .filter(|peer| QpNumber(peer.dest_qp) == self.number())
+                .map(|peer| peer.max_dest_rd_atomic),
+        }
+    }
+
+    /// Shows `watch` what the process has put in its ring. The requester gets it at a later tick.
+    #[cold]
+    pub(super) fn show_posts(&self, watch: &Watch) {
+        let tick = watch.doorbell(&self.connection(), |room| {
+            let (bh, mut ah) = (&Bh::disable(), None);
+            let requester = self.requester.lock(bh);
+            let request = watch.see(|ahead| {
+                requester.queue().queue.take(ahead, room, |number| {
+                    ah = Some(number);
+                    self.port.resolve(bh, self.who.pd, number)
+                })
+            });
+            if matches!(self.state(), QpState::Error | QpState::Sqe) {
+                watch.admit_all();
+            }
+            request.map(|request| (request, ah))
+        });
+        if let Some(tick) = tick {
+            self.tick_work.schedule_for(tick);
+        }
+    }
+
+    pub(super) fn tick_job(self: &Arc<Self>) {
+        let Some(watch) = &self.watch else {
+            return;
+        };
+        if !watch.tick(is_sending(self.state())) {
+            let bh = &Bh::disable();
+            Cx { bh, qp: self }.abort(Cause::CqOverrun);
+        }
+        self.drive(Caller::default(), cond_resched);
+        if watch.wants_tick() {
+            self.tick_work.schedule_for(watch.next_tick());
+        }
+    }
+}
+
+impl Cx<'_> {
+    /// Adds a completion by way of `watch`, and says whether there was room.
+    #[cold]
+    pub(super) fn push_watched(
+        self,
+        watch: &Watch,
+        half: Half,
+        completion: &Completion,
+        solicited: bool,
+    ) -> bool {
+        let start_ticks = || self.qp.tick_work.schedule_for(watch.next_tick());
+        match half {
+            Half::Requester => watch.complete_send(completion, start_ticks),
+            Half::Responder => watch.complete_receive(&self.qp.recv_cq, completion, solicited),
+        }
+    }
+
+    /// Tells the watch of `who` of an access. On the local path that can be this queue pair's peer.
+    #[cold]
+    pub(super) fn show_access(self, who: &Accessor, range: Range, need: Need) {
+        let owner = self.port().qps.get(self.bh, who.qp.0);
+        if let Some(watch) = owner.and_then(|owner| owner.watch.as_ref()) {
+            watch.accessing(self.bh, range, need);
+        }
+    }
+}
+
+impl Port {
+    /// Tells every watch that the calling process is about to release `object`. Sleeps.
+    #[inline]
+    pub(crate) fn releasing(&self, object: Object) {
+        // A process that has exited releases its objects in an order that it did not choose.
+        if !self.settings.check() || Process::current().is_none() {
+            return;
+        }
+        let mut from = 0;
+        let mut next = || {
+            let bh = &Bh::disable();
+            let (number, qp) = self.qps.find(bh, from)?;
+            from = number + 1;
+            Some(qp.watch.clone().filter(|_| is_sending(qp.state())))
+        };
+        while let Some(watch) = next() {
+            watch.inspect(|watch| watch.releasing(object));
+            cond_resched();
+        }
+    }
+}
