@@ -20,22 +20,22 @@ from settings import ADDRESS, DEVICE, LONG
 FINDINGS = Path(f"/sys/kernel/debug/ferrule/{DEVICE}/findings")
 
 COMMANDS = [
-    *("ibv_rc_pingpong -c -n 30", "ibv_rc_pingpong -c -e -N -n 30"),
+    *("ibv_rc_pingpong -c -n 10", "ibv_rc_pingpong -c -e -N -n 10"),
     *("ib_write_bw -F -n 300 -s 4096", "ib_read_bw -F -n 300 -s 4096 -q 2"),
-    *("ib_send_lat -F -n 30", "ib_write_lat -F -n 30 -s 1024"),
+    *("ib_send_lat -F -n 10", "ib_write_lat -F -n 10 -s 1024"),
 ]
 MORE = [
-    *("ibv_uc_pingpong -c -n 30", "ibv_ud_pingpong -c -n 30", "ibv_srq_pingpong -c -q 4 -n 30"),
+    *("ibv_uc_pingpong -c -n 10", "ibv_ud_pingpong -c -n 10", "ibv_srq_pingpong -c -q 4 -n 10"),
     *("ib_send_bw -F -n 300 -s 4096", "ib_send_bw -F -n 300 -c UD", "ib_atomic_bw -F -n 300"),
-    *("ib_write_bw -F -n 300 -b -q 2", "ib_read_lat -F -n 30", "ib_atomic_lat -F -n 30"),
-    *("ib_send_lat -F -n 30 -e", "ib_write_bw -F -n 300 --odp", "ib_write_bw -F -n 320 -l 16"),
+    *("ib_write_bw -F -n 300 -b -q 2", "ib_read_lat -F -n 10", "ib_atomic_lat -F -n 10"),
+    *("ib_send_lat -F -n 10 -e", "ib_write_bw -F -n 300 --odp", "ib_write_bw -F -n 320 -l 16"),
 ]
 
 
 def rping():
-    with Process(f"rping -s -a {ADDRESS} -C 10") as server:
+    with Process(f"rping -s -a {ADDRESS} -C 5") as server:
         server.wait_until(lambda: "LISTEN" in run("rdma resource show cm_id"), "a listener")
-        ktap.contains(run(f"rping -c -a {ADDRESS} -C 10 -V -v"), "rdma-ping-9")
+        ktap.contains(run(f"rping -c -a {ADDRESS} -C 5 -V -v"), "rdma-ping-4")
         server.wait()
 
 

@@ -29,10 +29,12 @@ use rdma::{
 /// How many ticks a request waits before the requester sees it.
 const HOLD: RangeInclusive<u64> = 3..=5;
 
-/// A queue pair's first requests wait longer, because the code that follows a post is slow when it
-/// first runs: it has to be paged in, linked and, in an emulator, translated.
-const COLD_REQUESTS: u64 = 8;
-const COLD_HOLD: RangeInclusive<u64> = 48..=80;
+/// A queue pair's first requests wait for more ticks, and longer ones, because the code that follows
+/// a post is slow when it first runs: it has to be paged in, linked and, in an emulator, translated.
+/// Many short ticks would not do, since each may have to wait for a polling program's time slice.
+const COLD_REQUESTS: u64 = 4;
+const COLD_HOLD: RangeInclusive<u64> = 8..=10;
+const COLD_STRETCH: i64 = 8;
 
 /// What the rules need to know of a queue pair's surroundings, as they are at a doorbell.
 pub(crate) struct Connection {
@@ -163,6 +165,14 @@ impl Watch {
         }
         self.gate.with(|gate| gate.open_to(due));
         delivered
+    }
+
+    /// When a tick that is asked for now is due.
+    pub(crate) fn next_tick(&self) -> Instant<Monotonic> {
+        let cold = self
+            .gate
+            .with(|gate| gate.open < gate.seen.min(COLD_REQUESTS));
+        Instant::now() + self.delay() * if cold { COLD_STRETCH } else { 1 }
     }
 
     /// Whether a request or a completion waits for a tick.

@@ -23,7 +23,7 @@ use kernel::{
         atomic::{Atomic, Relaxed},
         Arc, Mutex,
     },
-    time::{Delta, Instant, Monotonic},
+    time::Delta,
 };
 use rdma::{
     base::sync::{Bh, SpinLockBh},
@@ -113,9 +113,8 @@ impl Watch {
         (self.checker.stores.load(Relaxed)).wrapping_sub(self.stores.load(Relaxed))
     }
 
-    /// When a tick that is asked for now is due.
-    pub(crate) fn next_tick(&self) -> Instant<Monotonic> {
-        Instant::now() + Delta::from_micros(self.checker.settings.check_delay().into())
+    pub(super) fn delay(&self) -> Delta {
+        Delta::from_micros(self.checker.settings.check_delay().into())
     }
 
     /// Has `take` read the first request that the watch has not seen, given how many unfinished
