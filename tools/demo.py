@@ -9,26 +9,31 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
+from pyverbs.addr import AHAttr, GlobalRoute
+from pyverbs.cq import CQ
 from pyverbs.device import Context
 from pyverbs.libibverbs_enums import (
     _IBV_ADVISE_MR_ADVICE_PREFETCH_WRITE,
     _IBV_ADVISE_MR_FLAG_FLUSH,
     ibv_access_flags,
+    ibv_qp_type,
 )
 from pyverbs.mr import MR
 from pyverbs.pd import PD
-from pyverbs.wr import SGE
+from pyverbs.qp import QP, QPAttr, QPCap, QPInitAttr
+from pyverbs.wr import SGE, RecvWR, SendWR
 
 import commands
 import counters
 import driver
 import links
-from ktap import Failure
-from settings import ADDRESS, DEVICE
+from ktap import Failure, check
+from settings import ADDRESS, DEVICE, GID_INDEX
 
 PINGPONG = "ibv_rc_pingpong -c -s 65536 -n 200"
 BANDWIDTH = "ib_write_bw -F -s 1048576 -n 200"
 KEYS = Path(f"/sys/kernel/debug/ferrule/{DEVICE}/keys")
+FINDINGS = KEYS.with_name("findings")
 
 FIGURES = {
     "traffic": ("local_bytes", "sent_pkts"),
@@ -90,6 +95,27 @@ def kernel_keys() -> str:
     return KEYS.read_text()
 
 
+def reuse_buffer() -> str:
+    """Send to oneself, and write the next message without waiting for the completion."""
+    access = ibv_access_flags.IBV_ACCESS_LOCAL_WRITE
+    with Context(name=DEVICE) as context, PD(context) as pd, CQ(context, 2) as cq:
+        outbox, inbox = MR(pd, 5, access), MR(pd, 5, access)
+        qp = QP(pd, QPInitAttr(qp_type=ibv_qp_type.IBV_QPT_RC, scq=cq, rcq=cq, cap=QPCap()))
+        route = GlobalRoute(dgid=context.query_gid(1, GID_INDEX), sgid_index=GID_INDEX)
+        path = QPAttr()
+        path.dest_qp_num, path.ah_attr = qp.qp_num, AHAttr(is_global=1, gr=route)
+        qp.to_rts(path)
+        qp.post_recv(RecvWR(num_sge=1, sg=[SGE(inbox.buf, 5, inbox.lkey)]))
+        send = SendWR(wr_id=42, num_sge=1, sg=[SGE(outbox.buf, 5, outbox.lkey)])
+
+        outbox.write("first", 5)
+        qp.post_send(send)
+        outbox.write("later", 5)
+
+        commands.wait_for(lambda: cq.poll()[0], "the message")
+        return f"sent 'first', received {inbox.read(5, 0).decode()!r}\n{FINDINGS.read_text()}"
+
+
 def main() -> None:
     """The tour."""
     print("$ rdma link show\n    " + commands.run("rdma link show").strip())
@@ -108,6 +134,12 @@ def main() -> None:
     print("\n== ATS is a property of each key (reloaded with ats=1 ats_kernel_keys=1)")
     driver.load("ats=1 ats_kernel_keys=1")
     show("$ rping, then the keys that are left", kernel_keys, "ATS, emulated")
+    print("\n== A bug: a program reuses its buffer right after ibv_post_send")
+    show("It goes unnoticed", reuse_buffer)
+    checking = f"sysctl net.ferrule.{DEVICE}.check=1"
+    commands.run(checking)
+    show(f"$ {checking}, and the same program", reuse_buffer)
+    check("buffer-changed" in FINDINGS.read_text(), "the checking mode missed the bug")
 
 
 if __name__ == "__main__":

@@ -4,17 +4,19 @@
 import dataclasses
 import functools
 import os
+import random
 import shlex
 import sys
 from collections.abc import Callable, Collection
 from pathlib import Path
 
-from . import analyzer, build, docs, kernel, lint, package, paths, steps, suite, testbed
+from . import analyzer, build, docs, findings, kernel, lint, package, paths, steps, suite, testbed
 from .machine import MACHINES, Machine
 from .testbed import Setup
 
 _RUN_SECONDS = 1800
 _FOREVER = 10**8
+_SEEDS = 2**32
 
 
 def _variable(name: str, default: str = "") -> str:
@@ -62,26 +64,48 @@ def _build_everything(setup: Setup) -> None:
             steps.say(f"{error}\nGoing on without that.")
 
 
-def _session(setup: Setup, name: str, script: str, timeout: int) -> int:
-    """Boot, load the driver, run a script with its output shown, and return its status."""
+def _check_seed() -> int | None:
+    """The seed of the checking mode, or None without CHECK=1."""
+    if _choice("CHECK", ("0", "1")) == "0":
+        return None
+    if _variable("DRIVER", "ferrule") != "ferrule":
+        raise steps.Error("CHECK=1 is a mode of Ferrule, and does not go with another DRIVER")
+    seed = _variable("SEED", str(random.randrange(_SEEDS)))
+    if not seed.isdecimal() or int(seed) >= _SEEDS:
+        raise steps.Error(f"SEED={seed} is not a number below {_SEEDS}")
+    findings.SAVED.unlink(missing_ok=True)
+    steps.say(f"checking with SEED={int(seed)}")
+    return int(seed)
+
+
+def _session(setup: Setup, name: str, script: str, timeout: int, seed: int | None = None) -> int:
+    """Boot, load the driver, run a script with its output shown, and return its status.
+
+    A seed turns the checking mode on, and any finding then makes the status a failure.
+    """
+    checking = "" if seed is None else f"check=1 check_seed={seed} "
     with testbed.booted(setup, name) as bed:
-        bed.load(_variable("MODULE"))
+        bed.load(checking + _variable("MODULE"))
         outcomes = bed.run(script, timeout, echo=True)
-        for outcome in outcomes:
-            if outcome.trouble:
-                raise steps.Error(outcome.trouble)
+        try:
+            # They may well explain a time-out.
+            found = seed is not None and findings.collect(bed, seed)
+        finally:
+            for outcome in outcomes:
+                if outcome.trouble:
+                    raise steps.Error(outcome.trouble)
         bed.finish()
-    return max(outcome.status or 0 for outcome in outcomes)
+    return max(outcome.status or 0 for outcome in outcomes) or int(found)
 
 
 def run() -> int:
     """make run."""
     if not (script := _variable("CMD")):
         raise steps.Error("nothing to run: try make run CMD='ibv_devinfo -v'")
-    timeout = _timeout(_RUN_SECONDS)
+    timeout, seed = _timeout(_RUN_SECONDS), _check_seed()
     setup = _setup()
     _build_everything(setup)
-    return _session(setup, "run", script, timeout)
+    return _session(setup, "run", script, timeout, seed)
 
 
 def shell() -> int:
@@ -91,11 +115,12 @@ def shell() -> int:
     setup = dataclasses.replace(_setup(), terminal=True)
     if setup.machine.kind == "pair":
         raise steps.Error("one terminal cannot serve the two guests of MACHINE=pair")
+    seed = _check_seed()
     _build_everything(setup)
     steps.say("booting; leave the shell to stop the guest")
     columns, rows = os.get_terminal_size(sys.stdin.fileno())
     script = f"exec <>/dev/hvc0 >&0 2>&0; stty rows {rows} cols {columns}; bash -i; exit 0"
-    return _session(setup, "shell", script, _FOREVER)
+    return _session(setup, "shell", script, _FOREVER, seed)
 
 
 def bench() -> int:
@@ -123,6 +148,8 @@ def bench() -> int:
 
 def test(full: bool) -> int:
     """make test and make test-full."""
+    if _variable("CHECK") == "1":
+        raise steps.Error("CHECK=1 is for make run; TESTS=check tests the checking mode")
     if _variable("CASE") and not _variable("TESTS"):
         raise steps.Error("CASE= picks among the cases of the tests that TESTS= names")
     return suite.run(_deferred_setup(), _variable("TESTS"), full)

@@ -6,7 +6,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from . import console, paths, results, sandbox, selfcheck_layers, sim, steps
+from . import console, findings, paths, results, sandbox, selfcheck_layers, sim, steps
 from .results import Report
 
 # A test's output and exit status, and the cases passed, failed and skipped.
@@ -43,6 +43,19 @@ _REPORTS = [
 _HARMLESS = "FAULT_INJECTION: forcing a failure.\nCall Trace:\ninfiniband fer0: set active"
 _AWKWARD = """echo "$HOME" '$(error x)' ${y} $$ `id` \\ # ; %\nsecond, line\\"""
 
+_FINDINGS = r"""link: fer0
+link: fer1
+stale-mr: process "\", pid 1\n", pid 7, QP 17, wr_id 0xbad, 64 bytes at 0x1000, key 0x101, count 3
+    what: a
+    card: b
+    mend: c
+path-mtu: process "", pid 8, QP 18, count 1
+    what: d
+    card: e
+    mend: f
+dropped: 2
+"""
+
 
 def _expect(actual: object, expected: object, what: str) -> None:
     if actual != expected:
@@ -53,6 +66,19 @@ def _ktap() -> None:
     for output, status, expected in _VERDICTS:
         result = results.parse(output, status)
         _expect((result.passed, len(result.failed), len(result.skipped)), expected, output)
+
+
+def _findings() -> None:
+    (first, second), dropped = findings.parse(["link: fer0\n", _FINDINGS])
+    names = ("node", "link", "process", "pid", "wr_id", "length", "count")
+    expected = [1, "fer1", r"\", pid 1\n", 7, "0xbad", 64, 3]
+    _expect([first[name] for name in names], expected, "a full finding")
+    _expect((second["rule"], second["wr_id"], dropped), ("path-mtu", None, 2), "a bare finding")
+    try:
+        findings.parse([_FINDINGS.replace("count 1", "once")])
+    except steps.Error:
+        return
+    raise steps.Error("a finding in an unknown form was passed over")
 
 
 def _cargo() -> None:
@@ -115,5 +141,6 @@ def run(report: Report) -> None:
     report.attempt("harness/progress", _progress)
     report.attempt("harness/private-tmp", _private_tmp)
     report.attempt("harness/builds-at-once", _builds_at_once)
+    report.attempt("harness/findings", _findings)
     report.attempt("harness/layers", selfcheck_layers.imports)
     report.attempt("harness/shims", selfcheck_layers.shims)
