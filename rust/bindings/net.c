@@ -12,6 +12,7 @@
 #include <linux/igmp.h>
 #include <linux/inetdevice.h>
 #include <net/addrconf.h>
+#include <net/bonding.h>
 #include <net/ip6_checksum.h>
 #include <net/ip6_route.h>
 #include <net/udp_tunnel.h>
@@ -75,6 +76,26 @@ struct net_device *rdma_helper_vlan_dev_real_dev(const struct net_device *dev)
 u16 rdma_helper_vlan_dev_vlan_id(const struct net_device *dev)
 {
 	return vlan_dev_vlan_id(dev);
+}
+
+bool rdma_helper_netif_is_bond_master(const struct net_device *dev)
+{
+	return netif_is_bond_master(dev);
+}
+
+struct net_device *rdma_helper_bond_active_slave_rcu(struct net_device *dev)
+{
+	return bond_option_active_slave_get_rcu(netdev_priv(dev));
+}
+
+bool rdma_helper_netif_is_l3_master(const struct net_device *dev)
+{
+	return netif_is_l3_master(dev);
+}
+
+int rdma_helper_l3mdev_master_ifindex(struct net_device *dev)
+{
+	return l3mdev_master_ifindex(dev);
 }
 
 void rdma_helper_netdev_name_copy(struct net_device *dev, char name[IFNAMSIZ])
@@ -172,15 +193,31 @@ struct net *rdma_helper_sock_net(const struct sock *sk)
 	return sock_net(sk);
 }
 
-int rdma_helper_udp_sock_create(struct net *net, u8 family, u16 port, struct socket **sock)
+void rdma_helper_sk_set_reuseport(struct sock *sk, bool allowed)
 {
-	struct udp_port_cfg address = {
-		.family = family,
-		.local_udp_port = htons(port),
-		.ipv6_v6only = true,
-	};
+	/* Only sockets of one owner share a port, and the creator may be any user. */
+	WRITE_ONCE(sk->sk_uid, GLOBAL_ROOT_UID);
+	sk->sk_reuseport = allowed;
+}
 
-	return udp_sock_create(net, &address, sock);
+int rdma_helper_udp6_set_v6only_no_check(struct sock *sk)
+{
+	udp_set_no_check6_rx(sk, true);
+	return ip6_sock_set_v6only(sk);
+}
+
+int rdma_helper_udp4_bind_any(struct sock *sk, u16 port)
+{
+	struct sockaddr_in any = { .sin_family = AF_INET, .sin_port = htons(port) };
+
+	return kernel_bind(sk->sk_socket, (struct sockaddr_unsized *)&any, sizeof(any));
+}
+
+int rdma_helper_udp6_bind_any(struct sock *sk, u16 port)
+{
+	struct sockaddr_in6 any = { .sin6_family = AF_INET6, .sin6_port = htons(port) };
+
+	return kernel_bind(sk->sk_socket, (struct sockaddr_unsized *)&any, sizeof(any));
 }
 
 void rdma_helper_udp_tunnel_setup(struct sock *sk, void *user_data,
@@ -300,7 +337,16 @@ void rdma_helper_udp_describe(struct sock *sk, struct sk_buff *skb, struct net_a
 	arrival->network_header_len = skb_network_header_len(skb);
 	arrival->gso_type = skb_shinfo(skb)->gso_type;
 	arrival->gso_size = skb_shinfo(skb)->gso_size;
-	arrival->vlan = is_vlan_dev(skb->dev);
+}
+
+int rdma_helper_inet_sdif(const struct sk_buff *skb)
+{
+	return inet_sdif(skb);
+}
+
+int rdma_helper_inet6_sdif(const struct sk_buff *skb)
+{
+	return inet6_sdif(skb);
 }
 
 struct skb_shared_info *rdma_helper_skb_shinfo(const struct sk_buff *skb)

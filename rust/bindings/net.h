@@ -13,8 +13,6 @@ struct net_arrival {
 	u32 network_header_len;
 	u32 gso_type;
 	u16 gso_size;
-	/* @dev is a VLAN device. */
-	bool vlan;
 };
 
 #endif

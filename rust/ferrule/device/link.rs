@@ -77,6 +77,14 @@ impl LinkDriver for Driver {
             );
             return Err(EPERM);
         }
+        if netdev.is_loopback() {
+            pr_err!(
+                "{} is a loopback interface, on which the RDMA CM does not work: add the link to \
+                 a dummy interface\n",
+                netdev.name()
+            );
+            return Err(EPERM);
+        }
         let counters = Arc::new(Counters::new()?, GFP_KERNEL)?;
         let settings = Arc::new(Settings::new()?, GFP_KERNEL)?;
         let quotas = Quotas::new()?;

@@ -74,6 +74,7 @@ pub(crate) struct Port {
     pub(super) journal: Journal,
     #[pin]
     pub(super) line: Line,
+    namespace: u64,
     ifindex: i32,
     netdev_mtu: Atomic<u32>,
     pub(super) qkey_violations: Atomic<u32>,
@@ -104,6 +105,7 @@ impl Port {
             groups <- Groups::new(),
             journal <- Journal::new(),
             line <- Line::new(),
+            namespace: netdev.namespace(),
             ifindex: netdev.ifindex(),
             netdev_mtu: Atomic::new(netdev.mtu()),
             qkey_violations: Atomic::new(0),
@@ -133,12 +135,14 @@ impl Port {
             source: address.source,
             dest: address.dest,
             ifindex: address.ifindex,
+            namespace: address.namespace,
             hop_limit: address.hop_limit,
             traffic_class: address.traffic_class,
             flow_label: address.flow_label,
         };
         // A datagram's completion names its VLAN, which only a packet brings along.
-        let tagged = datagram && address.ifindex != self.ifindex;
+        let tagged =
+            datagram && (address.namespace, address.ifindex) != (self.namespace, self.ifindex);
         let local = self.settings.local_copy() && address.is_own && !tagged;
         Destination { path, local }
     }

@@ -10,8 +10,10 @@ use core::net::IpAddr;
 pub(crate) struct Path {
     pub(crate) source: IpAddr,
     pub(crate) dest: IpAddr,
-    /// The network device of the source GID: the link's own, or a VLAN on it.
+    /// The network device of the source GID: the link's own, or one above it.
     pub(crate) ifindex: i32,
+    /// The cookie of that device's network namespace.
+    pub(crate) namespace: u64,
     pub(crate) hop_limit: u8,
     pub(crate) traffic_class: u8,
     pub(crate) flow_label: u32,

@@ -25,6 +25,7 @@ impl Route {
             source_port: source_port(path.flow_label, source, dest),
             dest_port: PORT,
             ifindex: path.ifindex,
+            namespace: path.namespace,
             hop_limit: path.hop_limit,
             traffic_class: path.traffic_class,
             flow_label: path.flow_label,

@@ -92,7 +92,7 @@ impl NetDevice {
     pub fn namespace(&self) -> u64 {
         let _rcu = rcu::read_lock();
         // SAFETY: The namespace outlives the RCU read section, and its cookie never changes.
-        unsafe { (*self.net()).net_cookie }
+        unsafe { bindings::dev_net_cookie(self.as_raw()) }
     }
 
     /// Whether the device is registered, and not on its way out.

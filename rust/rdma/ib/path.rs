@@ -11,7 +11,7 @@ pub struct Address {
     pub source: IpAddr,
     /// The destination GID.
     pub dest: IpAddr,
-    /// The interface that the source GID belongs to: the port's, or a VLAN on it.
+    /// The interface that the source GID belongs to: the port's, or one above it.
     pub ifindex: i32,
     /// The cookie of the network namespace that the interface is in.
     pub namespace: u64,

@@ -12,20 +12,14 @@ pub(super) fn gid_to_ip(gid: &ib_gid) -> IpAddr {
     Ipv6Addr::from(unsafe { gid.raw }).to_canonical()
 }
 
-/// The interface that `gid` belongs to, unless it is gone or has left the port's namespace.
+/// The interface that `gid` belongs to, unless it is gone.
 ///
 /// # Safety
 ///
 /// `gid` is held, and the caller is in an RCU read section for as long as it uses the result.
 unsafe fn interface(gid: &ib_gid_attr) -> Option<*mut net_device> {
-    // SAFETY: The caller guarantees it. The reference to the port's interface is put here.
-    unsafe {
-        let netdev = from_err_ptr(bindings::rdma_read_gid_attr_ndev_rcu(gid)).ok()?;
-        let port = bindings::ib_device_get_netdev(gid.device, gid.port_num);
-        let beside = !port.is_null() && bindings::dev_net(port) == bindings::dev_net(netdev);
-        bindings::dev_put(port);
-        beside.then_some(netdev)
-    }
+    // SAFETY: The caller guarantees it.
+    from_err_ptr(unsafe { bindings::rdma_read_gid_attr_ndev_rcu(gid) }).ok()
 }
 
 /// Whether the port of `sgid` has `gid` too, with the same type and on `netdev`.
@@ -61,7 +55,7 @@ impl Address {
             // SAFETY: The read section keeps the interface alive.
             ifindex: unsafe { (*netdev).ifindex },
             // SAFETY: The read section keeps the interface and its namespace alive.
-            namespace: unsafe { (*bindings::dev_net(netdev)).net_cookie },
+            namespace: unsafe { bindings::dev_net_cookie(netdev) },
             // SAFETY: The source GID is held, and the interface is alive.
             is_own: unsafe { has_gid(sgid, netdev, &grh.dgid) },
             hop_limit: grh.hop_limit,

@@ -100,7 +100,18 @@ impl Arrival<'_> {
         self.headers
     }
 
-    /// The ID of the VLAN device that received it, if one did.
+    /// The index of the device that a VRF received it from, or zero.
+    pub(super) fn vrf_port(&self) -> i32 {
+        // SAFETY: The buffer is ours, and its control block is still that of its IP version.
+        unsafe {
+            match self.headers.ip {
+                IpHeader::V4(_) => bindings::inet_sdif(self.skb),
+                IpHeader::V6(_) => bindings::inet6_sdif(self.skb),
+            }
+        }
+    }
+
+    /// The VLAN of the device that received it, if that is on one.
     #[inline]
     pub fn vlan(&self) -> Option<u16> {
         self.vlan

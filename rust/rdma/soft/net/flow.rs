@@ -22,6 +22,8 @@ pub struct FlowSpec {
     pub dest_port: u16,
     /// The device through which the datagrams leave.
     pub ifindex: i32,
+    /// That device's [namespace](super::NetDevice::namespace).
+    pub namespace: u64,
     /// The hop limit, or IPv4's time to live.
     pub hop_limit: u8,
     /// The traffic class, or IPv4's type of service.
@@ -45,6 +47,7 @@ pub struct FlowSpec {
 ///         source_port: 0xc000,
 ///         dest_port: 4791,
 ///         ifindex: device.ifindex(),
+///         namespace: device.namespace(),
 ///         hop_limit: 64,
 ///         traffic_class: 0,
 ///         flow_label: 0,
@@ -58,6 +61,7 @@ pub struct FlowSpec {
 #[derive(Clone)]
 pub struct Flow {
     headers: Headers,
+    pub(super) namespace: u64,
     pub(super) key: Key,
     /// A hash of `key`.
     pub(super) route_hash: u32,
@@ -127,6 +131,7 @@ impl Flow {
         // INVARIANT: Both were built from `spec`.
         Some(Self {
             headers: Headers { ip, udp },
+            namespace: spec.namespace,
             key,
             route_hash,
             hash,

@@ -3,10 +3,12 @@
 //! One device's use of a [`Service`](super::Service): sending, receiving and multicast groups.
 
 use super::{
+    domain::Domain,
+    list::List,
     neighbour::Neighbour,
     output::Outgoing,
+    registry::Registry,
     route::{Route, RouteCache},
-    service::{Registry, Sockets},
     socket::{Meter, Tunnel},
     Flow, GsoBatch, Handler, NetDevice, Verdict,
 };
@@ -32,22 +34,32 @@ pub enum Account {
 /// One meter for each [`Account`].
 pub(super) type Meters = [Meter; 2];
 
+/// A link's share in one routing domain.
+///
+/// # Invariants
+///
+/// `routes` is cleared once the packet path has let go of this value, and before the domain's
+/// namespace is torn down.
+pub(super) struct Presence<H> {
+    /// That of `domain`.
+    pub(super) namespace: u64,
+    pub(super) routes: RouteCache,
+    pub(super) domain: Arc<Domain<H>>,
+}
+
 /// The part of a link that the packet path reads, without a lock.
 ///
 /// # Invariants
 ///
-/// - `sockets` is null, or valid until a grace period after it is set to null. `routes` is cleared
-///   after that grace period, and before the sockets' namespace is torn down.
-/// - `meters` is null, or valid until a grace period after it is set to null.
-/// - `next` is null or, like [`Sockets::first`], valid for a reader that found this attachment.
+/// - `meters` is null once the link is detached, and is valid until a grace period after that.
 /// - `handler` is null or comes from a `KBox`, which is freed a grace period after it is replaced.
 pub(super) struct Attachment<H> {
     /// Only ever compared.
     pub(super) device: *mut bindings::net_device,
-    pub(super) sockets: Atomic<*const Sockets<H>>,
+    /// Greater than that of every link that was attached earlier and still is.
+    pub(super) serial: u64,
+    pub(super) presences: List<Presence<H>>,
     pub(super) meters: Atomic<*const Meters>,
-    pub(super) next: Atomic<*const Attachment<H>>,
-    pub(super) routes: RouteCache,
     handler: Atomic<*mut H>,
 }
 
@@ -57,28 +69,21 @@ unsafe impl<H: Handler> Send for Attachment<H> {}
 unsafe impl<H: Handler> Sync for Attachment<H> {}
 
 impl<H: Handler> Attachment<H> {
-    pub(super) fn new(device: &NetDevice) -> Result<Self> {
-        // INVARIANT: All the pointers are null.
-        Ok(Self {
+    pub(super) fn new(device: &NetDevice, serial: u64) -> Self {
+        // INVARIANT: Both pointers are null.
+        Self {
             device: device.as_raw(),
-            sockets: Atomic::new(core::ptr::null()),
+            serial,
+            presences: List::new(),
             meters: Atomic::new(core::ptr::null()),
-            next: Atomic::new(core::ptr::null()),
-            routes: RouteCache::new()?,
             handler: Atomic::new(null_mut()),
-        })
+        }
     }
 
     #[inline]
     pub(super) fn handler<'a>(&'a self, _: &'a Bh) -> Option<&'a H> {
         // SAFETY: By the invariant it outlives the `Bh`.
         unsafe { self.handler.load(Acquire).as_ref() }
-    }
-
-    #[inline]
-    fn sockets<'a>(&'a self, _: &'a Bh) -> Option<&'a Sockets<H>> {
-        // SAFETY: By the invariant they outlive the `Bh`.
-        unsafe { self.sockets.load(Acquire).as_ref() }
     }
 
     #[inline]
@@ -100,7 +105,10 @@ impl<H: Handler> Attachment<H> {
     }
 }
 
-/// A network device, with the VLANs on it, attached to a [`Service`](super::Service).
+/// A network device attached to a [`Service`](super::Service).
+///
+/// The link also serves every device above that one, in any namespace and any VRF, unless a device
+/// in between has a link of its own.
 ///
 /// The link is detached when it is closed or dropped, when its device is unregistered or leaves its
 /// namespace, and when the service is dropped. It then holds no device, socket or route, receives
@@ -140,7 +148,7 @@ impl<H: Handler> Link<H> {
     /// Detaches the link and drops its handler, which is not running when this returns. Sleeps and
     /// takes the RTNL lock.
     pub fn close(&self) {
-        if !self.attachment.sockets.load(Acquire).is_null() {
+        if !self.attachment.meters.load(Acquire).is_null() {
             self.registry.detach(&self.attachment);
         }
         self.attachment.set_handler(None);
@@ -213,11 +221,14 @@ impl<H: Handler> Link<H> {
         flow: &Flow,
         user: impl FnOnce(&Tunnel, &Route) -> Result<T>,
     ) -> Result<T> {
-        let sockets = self.attachment.sockets(bh).ok_or(ENODEV)?;
-        let socket = sockets.of_family(flow.key.ipv6).ok_or(ENODEV)?;
-        let routes = &self.attachment.routes;
-        // SAFETY: By the attachment's invariant the cache is cleared in time. An attachment only
-        // ever has one set of sockets.
+        let mut presences = self.attachment.presences.iter(bh);
+        // The route lookup finds the VRF from the device, so any domain of the namespace will do.
+        let Presence { routes, domain, .. } = presences
+            .find(|presence| presence.namespace == flow.namespace)
+            .ok_or(ENODEV)?;
+        let socket = domain.socket(flow.key.ipv6).ok_or(ENODEV)?;
+        // SAFETY: By the invariant of the presence, which only ever has one domain, the cache is
+        // cleared in time.
         unsafe { routes.with_route(bh, socket, flow, |route| user(socket, route)) }
     }
 }

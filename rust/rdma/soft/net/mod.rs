@@ -8,16 +8,20 @@
 
 mod address;
 mod arrival;
+mod domain;
 mod flow;
 mod gso;
 mod headers;
 mod link;
+mod list;
 mod neighbour;
 mod notifier;
 mod output;
+mod registry;
 mod route;
 mod service;
 mod socket;
+mod stacking;
 
 pub use crate::base::netdev::{Name, NetDevice};
 pub use arrival::{Arrival, Handler};

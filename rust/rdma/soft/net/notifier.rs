@@ -19,6 +19,8 @@ pub enum Event {
     Change,
     /// Its MTU changed.
     ChangeMtu,
+    /// A device was stacked on it or taken off it.
+    ChangeUpper,
     /// It is being deleted or moved to another namespace. This can be reported more than once.
     Unregister,
 }
@@ -86,6 +88,7 @@ impl<T: Observer> Notifier<T> {
             bindings::NETDEV_DOWN => Event::Down,
             bindings::NETDEV_CHANGE => Event::Change,
             bindings::NETDEV_CHANGEMTU => Event::ChangeMtu,
+            bindings::NETDEV_CHANGEUPPER => Event::ChangeUpper,
             bindings::NETDEV_UNREGISTER => Event::Unregister,
             _ => return bindings::NOTIFY_DONE as c_int,
         };

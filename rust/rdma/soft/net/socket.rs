@@ -4,66 +4,109 @@
 //!
 //! C header: [`include/net/udp_tunnel.h`](srctree/include/net/udp_tunnel.h)
 
+use crate::base::netdev::Rtnl;
 use core::ptr::null_mut;
 use kernel::{error::to_result, prelude::*};
 
-/// The hook to which UDP hands a tunnel socket's buffers.
-pub(super) type Receive =
-    unsafe extern "C" fn(*mut bindings::sock, *mut bindings::sk_buff) -> c_int;
+/// Where UDP hands a tunnel socket's buffers.
+pub(super) struct Hooks {
+    /// What `receive` finds in the socket.
+    pub(super) user_data: *mut c_void,
+    pub(super) receive: unsafe extern "C" fn(*mut bindings::sock, *mut bindings::sk_buff) -> c_int,
+}
 
-/// A bound UDP socket whose datagrams go to a hook instead of a queue. Dropping it sleeps.
+/// A UDP socket whose datagrams go to a hook instead of a queue. Dropping it sleeps.
 ///
 /// # Invariants
 ///
-/// The pointer is an open tunnel socket that this value owns, in a namespace that is not torn down.
-pub(super) struct Tunnel(*mut bindings::sock);
+/// `sk` is an open tunnel socket that this value owns, in a namespace that is not torn down.
+pub(super) struct Tunnel {
+    sk: *mut bindings::sock,
+    ipv6: bool,
+}
+
+// SAFETY: A socket may be used and closed on any CPU.
+unsafe impl Send for Tunnel {}
+// SAFETY: As above.
+unsafe impl Sync for Tunnel {}
 
 impl Tunnel {
-    /// Binds `port` on every address of one family. Yields `None` if this kernel was booted without
-    /// the family. Sleeps.
+    /// Opens a socket that is not yet bound. Yields `None` if this kernel was booted without the
+    /// family. Sleeps.
     ///
     /// # Safety
     ///
-    /// `net` is not torn down before the result is dropped. `receive` may be called with
-    /// `user_data` in the socket until a grace period after that.
+    /// `net` is not torn down before the result is dropped. The hooks may be used until a grace
+    /// period after that.
     pub(super) unsafe fn open(
         net: *mut bindings::net,
-        family: u32,
-        port: u16,
-        user_data: *mut c_void,
-        receive: Receive,
+        ipv6: bool,
+        hooks: &Hooks,
     ) -> Result<Option<Self>> {
+        let family = if ipv6 {
+            bindings::AF_INET6
+        } else {
+            bindings::AF_INET
+        };
         let mut socket = null_mut();
         // SAFETY: The namespace is alive, and `socket` is writable.
-        let status = unsafe { bindings::udp_sock_create(net, family as u8, port, &mut socket) };
+        let status = unsafe { bindings::udp_socket_kern(net, family as c_int, &mut socket) };
         if status == -(bindings::EAFNOSUPPORT as c_int) {
             return Ok(None);
         }
         to_result(status)?;
-        // SAFETY: The socket is open, and the caller vouches for the hook and its data.
+        // SAFETY: The socket is open, and the caller vouches for the hooks.
         unsafe {
-            bindings::udp_tunnel_setup((*socket).sk, user_data, Some(receive));
+            let sk = (*socket).sk;
+            bindings::udp_tunnel_setup(sk, hooks.user_data, Some(hooks.receive));
             // INVARIANT: It is a tunnel socket now.
-            Ok(Some(Self((*socket).sk)))
+            Ok(Some(Self { sk, ipv6 }))
+        }
+    }
+
+    /// Binds `port` on every address, in the VRF with the index `vrf` unless that is zero. Sleeps.
+    ///
+    /// A socket in a VRF conflicts with one outside unless both allow the port's reuse. `others`,
+    /// our sockets on this port in the namespace, allow it for the moment, and only to root.
+    pub(super) fn bind(&self, _: &Rtnl, port: u16, vrf: i32, others: &[&Self]) -> Result {
+        let allow_reuse = |allowed| {
+            for socket in others.iter().flat_map(|other| [*other, self]) {
+                // SAFETY: The socket is open, and the RTNL lock excludes other writers of the flag.
+                unsafe { bindings::sk_set_reuseport(socket.sk, allowed) };
+            }
+        };
+        // SAFETY: The socket is open and of this family.
+        unsafe {
+            to_result(bindings::sock_bindtoindex(self.sk, vrf, true))?;
+            if self.ipv6 {
+                to_result(bindings::udp6_set_v6only_no_check(self.sk))?;
+            }
+            allow_reuse(true);
+            let status = match self.ipv6 {
+                true => bindings::udp6_bind_any(self.sk, port),
+                false => bindings::udp4_bind_any(self.sk, port),
+            };
+            allow_reuse(false);
+            to_result(status)
         }
     }
 
     #[inline]
     pub(super) fn as_raw(&self) -> *mut bindings::sock {
-        self.0
+        self.sk
     }
 
     #[inline]
     pub(super) fn net(&self) -> *mut bindings::net {
         // SAFETY: By the invariant the socket is open.
-        unsafe { bindings::sock_net(self.0) }
+        unsafe { bindings::sock_net(self.sk) }
     }
 }
 
 impl Drop for Tunnel {
     fn drop(&mut self) {
         // SAFETY: By the invariant the socket is open and ours.
-        unsafe { bindings::udp_tunnel_sock_release(self.0) };
+        unsafe { bindings::udp_tunnel_sock_release(self.sk) };
     }
 }
 
