@@ -165,9 +165,29 @@ struct net_device *rdma_helper_dst_dev_rcu(const struct dst_entry *dst)
 	return dst_dev_rcu(dst);
 }
 
+u32 rdma_helper_dst_mtu(const struct dst_entry *dst)
+{
+	return dst_mtu(dst);
+}
+
+const void *rdma_helper_dst_xfrm(const struct dst_entry *dst)
+{
+	return dst_xfrm(dst);
+}
+
 struct neighbour *rdma_helper_dst_neigh_lookup(const struct dst_entry *dst, const void *dest)
 {
 	return dst_neigh_lookup(dst, dest);
+}
+
+int rdma_helper_neigh_use(struct neighbour *neigh)
+{
+	return neigh_event_send(neigh, NULL);
+}
+
+void rdma_helper_neigh_copy_address(const struct neighbour *neigh, u8 *address)
+{
+	neigh_ha_snapshot(address, neigh, neigh->dev);
 }
 
 void rdma_helper_neigh_release(struct neighbour *neigh)
@@ -276,7 +296,7 @@ void rdma_helper_skb_append_compound(struct sk_buff *skb, struct page *page, u32
 
 /* Returns the place of the IP header, which the UDP header follows. */
 u8 *rdma_helper_skb_push_udp_ip(struct sk_buff *skb, u32 ip_header_len, u16 protocol,
-				struct dst_entry *dst, u32 hash, u32 cpu)
+				struct dst_entry *dst, u32 hash, u32 cpu, u32 priority)
 {
 	__skb_push(skb, sizeof(struct udphdr));
 	skb_reset_transport_header(skb);
@@ -285,6 +305,7 @@ u8 *rdma_helper_skb_push_udp_ip(struct sk_buff *skb, u32 ip_header_len, u16 prot
 	skb->protocol = htons(protocol);
 	skb_dst_set_noref(skb, dst);
 	skb_set_hash(skb, hash, PKT_HASH_TYPE_L4);
+	skb->priority = priority;
 #ifdef CONFIG_XPS
 	skb->sender_cpu = cpu + 1;
 #endif
@@ -325,6 +346,49 @@ void rdma_helper_skb_set_dev(struct sk_buff *skb, struct net_device *dev)
 void rdma_helper_kfree_skb(struct sk_buff *skb)
 {
 	kfree_skb(skb);
+}
+
+/* Sending past a VLAN device */
+
+u8 rdma_helper_vlan_dev_egress_priority(struct net_device *dev, u32 priority)
+{
+	return vlan_dev_get_egress_qos_mask(dev, priority) >> VLAN_PRIO_SHIFT;
+}
+
+int rdma_helper_dst_local_out(struct dst_entry *dst, struct net *net, struct sock *sk,
+			      struct sk_buff *skb)
+{
+	return dst->ops->local_out(net, sk, skb);
+}
+
+struct dst_entry *rdma_helper_skb_dst(const struct sk_buff *skb)
+{
+	return skb_dst(skb);
+}
+
+int rdma_helper_dst_output(struct net *net, struct sock *sk, struct sk_buff *skb)
+{
+	return dst_output(net, sk, skb);
+}
+
+int rdma_helper_skb_cow_for_device(struct sk_buff *skb, struct net_device *dev)
+{
+	return skb_cow_head(skb, LL_RESERVED_SPACE(dev));
+}
+
+int rdma_helper_skb_add_hard_header(struct sk_buff *skb, struct net_device *dev, const u8 *dest,
+				    const u8 *source)
+{
+	return dev_hard_header(skb, dev, ntohs(skb->protocol), dest, source, skb->len);
+}
+
+int rdma_helper_vlan_tag_and_xmit(struct sk_buff *skb, struct net_device *vlan,
+				  struct net_device *lower, u8 priority)
+{
+	__vlan_hwaccel_put_tag(skb, vlan_dev_vlan_proto(vlan),
+			       vlan_dev_vlan_id(vlan) | priority << VLAN_PRIO_SHIFT);
+	skb->dev = lower;
+	return dev_queue_xmit(skb);
 }
 
 /* Socket buffers on their way in */

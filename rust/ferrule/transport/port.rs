@@ -139,6 +139,7 @@ impl Port {
             hop_limit: address.hop_limit,
             traffic_class: address.traffic_class,
             flow_label: address.flow_label,
+            service_level: address.service_level,
         };
         // A datagram's completion names its VLAN, which only a packet brings along.
         let tagged =

@@ -17,6 +17,8 @@ pub(crate) struct Path {
     pub(crate) hop_limit: u8,
     pub(crate) traffic_class: u8,
     pub(crate) flow_label: u32,
+    /// Its low three bits are the Ethernet priority.
+    pub(crate) service_level: u8,
 }
 
 /// What the network headers of a received packet said.

@@ -29,6 +29,7 @@ impl Route {
             hop_limit: path.hop_limit,
             traffic_class: path.traffic_class,
             flow_label: path.flow_label,
+            priority: path.service_level,
         });
         Self { flow }
     }

@@ -30,9 +30,11 @@ pub(crate) fn path(from: usize, to: usize, traffic_class: u8) -> Path {
         source: address(from),
         dest: address(to),
         ifindex: 1,
+        namespace: 1,
         hop_limit: 64,
         traffic_class,
         flow_label: 0,
+        service_level: 0,
     }
 }
 

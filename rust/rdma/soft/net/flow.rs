@@ -30,6 +30,9 @@ pub struct FlowSpec {
     pub traffic_class: u8,
     /// The flow label, of which IPv6 carries 20 bits and IPv4 none.
     pub flow_label: u32,
+    /// The priority for the qdisc and, on a VLAN device, for the tag: three bits. With zero, or a
+    /// multicast destination, the tag gets what the device's egress map makes of it.
+    pub priority: u8,
 }
 
 /// Prebuilt headers and the key of their route. It is plain data and refers to no kernel object.
@@ -51,6 +54,7 @@ pub struct FlowSpec {
 ///         hop_limit: 64,
 ///         traffic_class: 0,
 ///         flow_label: 0,
+///         priority: 0,
 ///     })
 /// }
 /// ```
@@ -70,6 +74,7 @@ pub struct Flow {
     /// The CPU that XPS is told sent the datagrams. XPS picks a transmit queue by that, so with the
     /// true one, datagrams sent from two CPUs would wait in two queues and overtake each other.
     pub(super) xps_cpu: u32,
+    pub(super) priority: u8,
     pub(super) multicast: bool,
 }
 
@@ -136,6 +141,7 @@ impl Flow {
             route_hash,
             hash,
             xps_cpu: xps_cpu as u32,
+            priority: spec.priority & 7,
             multicast: spec.dest.is_multicast(),
         })
     }

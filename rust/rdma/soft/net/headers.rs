@@ -113,6 +113,16 @@ impl Headers {
         }
     }
 
+    /// The length of both headers together.
+    #[inline]
+    pub fn size(&self) -> usize {
+        size_of::<UdpHeader>()
+            + match self.ip {
+                IpHeader::V4(_) => size_of::<Ipv4Header>(),
+                IpHeader::V6(_) => size_of::<Ipv6Header>(),
+            }
+    }
+
     /// Whether the ECN field says "congestion experienced" (RFC 3168).
     #[inline]
     pub fn congestion_experienced(&self) -> bool {

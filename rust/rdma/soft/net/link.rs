@@ -5,7 +5,6 @@
 use super::{
     domain::Domain,
     list::List,
-    neighbour::Neighbour,
     output::Outgoing,
     registry::Registry,
     route::{Route, RouteCache},
@@ -206,11 +205,7 @@ impl<H: Handler> Link<H> {
             };
             let rcu = kernel::sync::rcu::read_lock();
             let outgoing = Outgoing::new(&rcu, batch, flow, route);
-            let neighbour = route.neighbour(&rcu);
-            if neighbour.as_ref().is_none_or(Neighbour::is_resolved) {
-                outgoing.charge(meter);
-            }
-            outgoing.send(socket)
+            outgoing.send(socket, meter)
         })
     }
 

@@ -22,6 +22,7 @@ mod route;
 mod service;
 mod socket;
 mod stacking;
+mod vlan;
 
 pub use crate::base::netdev::{Name, NetDevice};
 pub use arrival::{Arrival, Handler};

@@ -32,6 +32,20 @@ impl Neighbour<'_> {
         state & bindings::NUD_VALID != 0
     }
 
+    /// The hardware address, if it is known. Like sending through the entry, this marks it as in
+    /// use and has a stale address confirmed.
+    pub(super) fn use_address(&self) -> Option<[u8; bindings::MAX_ADDR_LEN as usize]> {
+        let mut address = [0; bindings::MAX_ADDR_LEN as usize];
+        // SAFETY: We hold the entry, and no hardware address is longer than the array.
+        unsafe {
+            if bindings::neigh_use(self.0.as_ptr()) != 0 {
+                return None;
+            }
+            bindings::neigh_copy_address(self.0.as_ptr(), address.as_mut_ptr());
+        }
+        Some(address)
+    }
+
     /// The bytes of memory held by the packets that wait for the hardware address.
     #[inline]
     pub(super) fn waiting(&self) -> usize {

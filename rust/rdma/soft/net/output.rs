@@ -7,8 +7,10 @@
 use super::{
     address,
     gso::Sealed,
+    neighbour::Neighbour,
     route::Route,
     socket::{Meter, Tunnel},
+    vlan::Tagger,
     Flow, Headers, IpHeader, NetDevice, UdpHeader,
 };
 use core::mem::ManuallyDrop;
@@ -36,6 +38,7 @@ pub(super) struct Outgoing<'a> {
     flow: &'a Flow,
     route: &'a Route,
     rcu: &'a rcu::Guard,
+    datagram_len: u16,
 }
 
 impl<'a> Outgoing<'a> {
@@ -70,14 +73,15 @@ impl<'a> Outgoing<'a> {
             flow,
             route,
             rcu,
+            datagram_len: batch.datagram_len,
         };
         if batch.count > 1 {
-            this.mark_as_gso(batch.datagram_len, batch.count);
+            this.mark_as_gso(batch.count);
         }
         this
     }
 
-    fn mark_as_gso(&self, datagram_len: u16, count: u16) {
+    fn mark_as_gso(&self, count: u16) {
         let mut kind = bindings::SKB_GSO_UDP_L4;
         // UDP segments a batch in front of a tunnel socket unless it is marked as tunnel traffic;
         // see `udp_unexpected_gso()`. Software ignores the mark while `skb->encapsulation` is
@@ -88,7 +92,7 @@ impl<'a> Outgoing<'a> {
             unsafe { bindings::skb_reset_inner_headers(self.skb) };
         }
         // SAFETY: We own the buffer, which has a UDP header and `count` datagrams.
-        unsafe { bindings::skb_set_udp_gso(self.skb, kind, datagram_len, count) };
+        unsafe { bindings::skb_set_udp_gso(self.skb, kind, self.datagram_len, count) };
     }
 
     /// Whether the destination is the IP stack at the other end of a veth pair.
@@ -101,16 +105,16 @@ impl<'a> Outgoing<'a> {
         })
     }
 
-    /// Counts the buffer against `meter` until it has left this host.
+    /// Sends the buffer in the name of `socket`, which is of the flow's family. Unless it has to
+    /// wait for the neighbour's address, it counts against `meter` until it has left this host.
     #[inline]
-    pub(super) fn charge(&self, meter: &Meter) {
-        // SAFETY: We own the buffer, and the meter is an open socket. The charge keeps it allocated.
-        unsafe { bindings::skb_set_owner_w(self.skb, meter.as_raw()) };
-    }
-
-    /// Sends the buffer in the name of `socket`, which is of the flow's family.
-    #[inline]
-    pub(super) fn send(self, socket: &Tunnel) -> Result<Verdict> {
+    pub(super) fn send(self, socket: &Tunnel, meter: &Meter) -> Result<Verdict> {
+        let neighbour = self.route.neighbour(self.rcu);
+        if neighbour.as_ref().is_none_or(Neighbour::is_resolved) {
+            // SAFETY: We own the buffer. The meter is an open socket, and the charge keeps it
+            // allocated.
+            unsafe { bindings::skb_set_owner_w(self.skb, meter.as_raw()) };
+        }
         let (net, sk) = (socket.net(), socket.as_raw());
         let status = if self.route.is_local() {
             // The device's own receive path takes the packet, which works with `lo` down.
@@ -124,6 +128,9 @@ impl<'a> Outgoing<'a> {
                 bindings::skb_set_dev(self.skb, device);
                 bindings::dev_loopback_xmit(net, sk, self.into_raw())
             }
+        } else if let Some(tagger) = self.tagger(neighbour.as_ref()) {
+            // SAFETY: As above.
+            unsafe { tagger.send(socket, self.into_raw()) }
         } else if self.flow.key.ipv6 {
             // SAFETY: As above.
             unsafe { bindings::ip6_local_out(net, sk, self.into_raw()) }
@@ -139,6 +146,16 @@ impl<'a> Outgoing<'a> {
         }
     }
 
+    #[inline]
+    fn tagger(&self, neighbour: Option<&Neighbour<'_>>) -> Option<Tagger<'a>> {
+        let flow = self.flow;
+        if flow.priority == 0 || flow.multicast {
+            return None;
+        }
+        let len = flow.headers().size() + usize::from(self.datagram_len);
+        Tagger::new(self.rcu, self.route, neighbour?, flow.priority, len)
+    }
+
     fn into_raw(self) -> *mut bindings::sk_buff {
         ManuallyDrop::new(self).skb
     }
@@ -151,7 +168,7 @@ impl Drop for Outgoing<'_> {
     }
 }
 
-/// Writes both headers, and sets the buffer's protocol, route, hash and XPS CPU.
+/// Writes both headers, and sets the buffer's protocol, route, hash, XPS CPU and priority.
 ///
 /// # Safety
 ///
@@ -166,10 +183,10 @@ unsafe fn push<Ip>(
     route: &Route,
 ) {
     let (len, dst) = (size_of::<Ip>() as u32, route.as_raw());
+    let (hash, cpu, priority) = (flow.hash, flow.xps_cpu, flow.priority.into());
     // SAFETY: The caller guarantees it, and the shim makes room for both headers.
     unsafe {
-        let place =
-            bindings::skb_push_udp_ip(skb, len, protocol as u16, dst, flow.hash, flow.xps_cpu);
+        let place = bindings::skb_push_udp_ip(skb, len, protocol as u16, dst, hash, cpu, priority);
         place.cast::<Ip>().write(ip);
         place.add(size_of::<Ip>()).cast::<UdpHeader>().write(udp);
     }

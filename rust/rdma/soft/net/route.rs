@@ -110,6 +110,18 @@ impl Route {
         self.local
     }
 
+    /// The length of the longest IP packet.
+    pub(super) fn mtu(&self) -> usize {
+        // SAFETY: We hold the route.
+        unsafe { bindings::dst_mtu(self.dst) as usize }
+    }
+
+    /// Whether packets go to the neighbour as they are, with no IPsec and no lightweight tunnel.
+    pub(super) fn is_plain(&self) -> bool {
+        // SAFETY: We hold the route, and neither property ever changes.
+        unsafe { bindings::dst_xfrm(self.dst).is_null() && (*self.dst).lwtstate.is_null() }
+    }
+
     /// The next hop, unless the route is local or the neighbour table is full.
     #[inline]
     pub(super) fn neighbour<'a>(&self, _: &'a rcu::Guard) -> Option<Neighbour<'a>> {
