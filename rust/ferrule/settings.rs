@@ -64,6 +64,7 @@ fn from_param<K: Kind>(name: &str, param: &K::Param) -> Result<K> {
 settings! {
     local_copy: Switch = 1, "Copy once between queue pairs of a link, with no packets (default 1)";
     gso: Switch = 1, "Hand packets to the network stack in GSO batches (default 1)";
+    udp_checksum: Switch = 1, "Allow UDP checksums, without which there is no GSO (default 1)";
     key_cache_max: Number = 4096, "Most idle keys that a link's cache keeps (default 4096)";
     check: Switch = 0, "Check what programs do with the objects that they create (default 0)";
     check_seed: Number = 0, "The seed of the checking mode's delays (default 0)";

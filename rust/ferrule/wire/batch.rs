@@ -63,7 +63,8 @@ impl<'a> Batch<'a> {
 
     #[inline]
     fn gso_limit(endpoint: &Endpoint) -> u16 {
-        match endpoint.settings.gso() {
+        // Neither the kernel nor a card segments a batch without giving each packet a checksum.
+        match endpoint.settings.gso() && endpoint.settings.udp_checksum() {
             true => u16::MAX,
             false => 1,
         }
