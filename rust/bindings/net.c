@@ -13,6 +13,7 @@
 #include <linux/inetdevice.h>
 #include <net/addrconf.h>
 #include <net/bonding.h>
+#include <net/gro.h>
 #include <net/ip6_checksum.h>
 #include <net/ip6_route.h>
 #include <net/udp_tunnel.h>
@@ -41,6 +42,11 @@ void rdma_helper_dev_put(struct net_device *dev)
 struct net *rdma_helper_dev_net(const struct net_device *dev)
 {
 	return dev_net(dev);
+}
+
+u64 rdma_helper_dev_net_cookie(const struct net_device *dev)
+{
+	return dev_net(dev)->net_cookie;
 }
 
 bool rdma_helper_dev_is_registered(const struct net_device *dev)
@@ -241,12 +247,16 @@ int rdma_helper_udp6_bind_any(struct sock *sk, u16 port)
 }
 
 void rdma_helper_udp_tunnel_setup(struct sock *sk, void *user_data,
-				  int (*receive)(struct sock *, struct sk_buff *))
+				  udp_tunnel_encap_rcv_t receive,
+				  udp_tunnel_gro_receive_t gro_receive,
+				  udp_tunnel_gro_complete_t gro_complete)
 {
 	struct udp_tunnel_sock_cfg tunnel = {
 		.sk_user_data = user_data,
 		.encap_type = 1,
 		.encap_rcv = receive,
+		.gro_receive = gro_receive,
+		.gro_complete = gro_complete,
 	};
 
 	setup_udp_tunnel_sock(sock_net(sk), sk, &tunnel);
@@ -436,4 +446,63 @@ const u8 *rdma_helper_skb_frag_address(const skb_frag_t *frag)
 int rdma_helper_skb_linearize(struct sk_buff *skb)
 {
 	return skb_linearize(skb);
+}
+
+bool rdma_helper_pskb_may_pull(struct sk_buff *skb, u32 len)
+{
+	return pskb_may_pull(skb, len);
+}
+
+struct sk_buff **rdma_helper_skb_next_link(struct sk_buff *skb)
+{
+	return &skb->next;
+}
+
+/* Generic receive offload */
+
+struct sk_buff *rdma_helper_skb_of_list_entry(struct list_head *entry)
+{
+	return list_entry(entry, struct sk_buff, list);
+}
+
+void rdma_helper_gro_describe(struct sk_buff *skb, struct net_gro *state)
+{
+	state->dev = skb->dev;
+	state->last = NAPI_GRO_CB(skb)->last;
+	state->network_offset = NAPI_GRO_CB(skb)->network_offset;
+	state->payload_offset = skb_gro_offset(skb);
+	state->datagram_len = skb_shinfo(skb)->gso_size;
+	state->count = NAPI_GRO_CB(skb)->count;
+	state->same_flow = NAPI_GRO_CB(skb)->same_flow;
+	state->flush = NAPI_GRO_CB(skb)->flush;
+	state->tunnel = NAPI_GRO_CB(skb)->encap_mark;
+}
+
+void rdma_helper_gro_do_not_hold(struct sk_buff *skb)
+{
+	NAPI_GRO_CB(skb)->flush = 1;
+}
+
+/* The kernel exports neither skb_gro_receive() nor skb_gro_receive_list(). */
+void rdma_helper_gro_account_chained(struct sk_buff *batch, struct sk_buff *skb)
+{
+	/* GRO pairs only buffers of one socket, to which the batch is now charged for both. */
+	skb->destructor = NULL;
+	skb->sk = NULL;
+	skb_mark_not_on_list(skb);
+	__skb_pull(skb, skb_gro_offset(skb));
+	batch->len += skb->len;
+	batch->data_len += skb->len;
+	batch->truesize += skb->truesize;
+	skb_shinfo(batch)->flags |= skb_shinfo(skb)->flags & SKBFL_SHARED_FRAG;
+	NAPI_GRO_CB(batch)->last = skb;
+	NAPI_GRO_CB(batch)->count++;
+	NAPI_GRO_CB(skb)->same_flow = 1;
+}
+
+void rdma_helper_gro_finish_udp(struct sk_buff *skb, __sum16 check)
+{
+	udp_hdr(skb)->check = check;
+	skb->encapsulation = 0;
+	skb_reset_inner_headers(skb);
 }

@@ -15,4 +15,20 @@ struct net_arrival {
 	u16 gso_size;
 };
 
+/* GRO's state of a buffer. Offsets count from skb->data. */
+struct net_gro {
+	struct net_device *dev;
+	/* The last buffer of a held batch, and the length of its first datagram. */
+	struct sk_buff *last;
+	u16 datagram_len;
+	u16 count;
+	u32 network_offset;
+	u32 payload_offset;
+	bool same_flow;
+	/* A lower layer has ruled out merging. */
+	bool flush;
+	/* It went through a tunnel socket's hook. */
+	bool tunnel;
+};
+
 #endif

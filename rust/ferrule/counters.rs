@@ -57,6 +57,7 @@ counters! {
     MarkedPackets c"np_ecn_marked_roce_packets",
     CnpsSent c"np_cnp_sent",
     CnpsHandled c"rp_cnp_handled",
+    LinearizedBuffers c"linearized_bufs",
 }
 
 /// All counters of one link.

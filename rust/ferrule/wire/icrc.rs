@@ -66,11 +66,15 @@ pub(super) fn compute(headers: &Headers, packet: &[u8]) -> Option<Icrc> {
     Some((!crc::update(crc, rest)).to_le_bytes())
 }
 
+/// The ICRC of a packet that goes on with `more` after the bytes that `icrc` covers.
+pub(super) fn extend(icrc: Icrc, more: &[u8]) -> Icrc {
+    (!crc::update(!u32::from_le_bytes(icrc), more)).to_le_bytes()
+}
+
 /// What rxe has in place of the right `icrc` of `packet`, if the two differ.
 ///
 /// It takes the headers of a FLUSH for its payload as well, and so sums them a second time.
 #[cold]
 pub(super) fn as_rxe(icrc: Icrc, packet: &[u8]) -> Option<Icrc> {
-    let state = !u32::from_le_bytes(icrc);
-    (packet.first() == Some(&(RC | FLUSH))).then(|| (!crc::update(state, packet)).to_le_bytes())
+    (packet.first() == Some(&(RC | FLUSH))).then(|| extend(icrc, packet))
 }

@@ -2,7 +2,12 @@
 
 //! The receive path: each datagram is checked and parsed where it lies, in softirq.
 
-use super::{icrc, parse::parse, route::grh, Header, Origin, Packet, Service};
+use super::{
+    icrc::{self, Icrc, ICRC_LEN},
+    parse::{parse, parse_front, FRONT_LEN},
+    route::grh,
+    Header, Origin, Packet, Payload, Service,
+};
 use crate::{
     counters::{Counter, Counters},
     inject::FAIL_PACKET,
@@ -10,7 +15,7 @@ use crate::{
 use kernel::sync::Arc;
 use rdma::{
     base::sync::Bh,
-    soft::net::{Arrival, Handler, Headers},
+    soft::net::{Arrival, Datagram, Handler, Headers, Pieces},
 };
 
 /// Whatever takes a link's packets. It runs on many CPUs at once.
@@ -36,15 +41,43 @@ fn check<'a>(headers: &Headers, datagram: &'a [u8]) -> Result<(Header, &'a [u8])
     let (packet, claimed) = datagram
         .split_last_chunk()
         .ok_or(Counter::MalformedPackets)?;
-    // The ICRC comes first, so that damage on the way is not taken for a fault of the sender.
     let icrc = icrc::compute(headers, packet).ok_or(Counter::MalformedPackets)?;
-    if icrc != *claimed && icrc::as_rxe(icrc, packet) != Some(*claimed) {
+    admit(icrc, *claimed, packet)?;
+    parse(packet).map_err(|_| Counter::MalformedPackets)
+}
+
+/// Like [`check`]. Only the headers and the ICRC are copied together.
+#[inline(never)]
+fn check_scattered<'a>(
+    headers: &Headers,
+    datagram: &Pieces<'a>,
+) -> Result<(Header, Pieces<'a>), Counter> {
+    let len = datagram.size().checked_sub(ICRC_LEN);
+    let len = len.ok_or(Counter::MalformedPackets)?;
+    let (mut front, mut claimed) = ([0; FRONT_LEN], [0; ICRC_LEN]);
+    datagram.copy_to(&mut front);
+    datagram.part(len..len + ICRC_LEN).copy_to(&mut claimed);
+    let front = &front[..len.min(FRONT_LEN)];
+
+    let icrc = icrc::compute(headers, front).ok_or(Counter::MalformedPackets)?;
+    let rest = datagram.part(front.len()..len);
+    let icrc = rest.slices().iter().copied().fold(icrc, icrc::extend);
+    admit(icrc, claimed, front)?;
+    let (header, payload) = parse_front(front, len).map_err(|_| Counter::MalformedPackets)?;
+    Ok((header, datagram.part(payload)))
+}
+
+/// Judges the ICRC of the packet that starts with `front`. This comes before parsing, so that damage
+/// on the way is not taken for a fault of the sender.
+#[inline]
+fn admit(icrc: Icrc, claimed: Icrc, front: &[u8]) -> Result<(), Counter> {
+    if icrc != claimed && icrc::as_rxe(icrc, front) != Some(claimed) {
         return Err(Counter::IcrcErrors);
     }
     if FAIL_PACKET.strikes() {
         return Err(Counter::DroppedPackets);
     }
-    parse(packet).map_err(|_| Counter::MalformedPackets)
+    Ok(())
 }
 
 impl Handler for Inbound {
@@ -59,30 +92,44 @@ impl Handler for Inbound {
         };
         let (mut index, mut packets, mut bytes) = (0, 0, 0);
         while let Some(datagram) = arrival.take() {
-            let headers = shared.segment(index, datagram.len());
+            let len = datagram.size();
+            let headers = shared.segment(index, len);
             index += 1;
-            match check(&headers, datagram) {
-                Ok((header, payload)) => {
-                    if header.service == Service::Ud {
-                        origin.grh = grh(&headers);
-                    }
-                    packets += 1;
-                    bytes += datagram.len() as u64;
-                    let origin = &origin;
-                    self.receiver.receive(
-                        bh,
-                        &Packet {
-                            header,
-                            origin,
-                            payload: payload.into(),
-                        },
-                    );
+            let mut deliver = |header: Header, payload: Payload<'_>| {
+                if header.service == Service::Ud {
+                    origin.grh = grh(&headers);
                 }
-                Err(counter) => self.counters.inc(counter),
+                packets += 1;
+                bytes += len as u64;
+                let origin = &origin;
+                let packet = Packet {
+                    header,
+                    origin,
+                    payload,
+                };
+                self.receiver.receive(bh, &packet);
+            };
+            let checked = match &datagram {
+                Datagram::Whole(whole) => {
+                    check(&headers, whole).map(|(header, payload)| deliver(header, payload.into()))
+                }
+                Datagram::Scattered(pieces) => {
+                    check_scattered(&headers, pieces).map(|(header, payload)| {
+                        let (&head, more) =
+                            payload.slices().split_first().unwrap_or((&&[][..], &[]));
+                        deliver(header, Payload { head, more })
+                    })
+                }
+            };
+            if let Err(counter) = checked {
+                self.counters.inc(counter);
             }
         }
         self.counters.add(Counter::ReceivedPackets, packets);
         self.counters.add(Counter::ReceivedBytes, bytes);
+        if arrival.was_linearized() {
+            self.counters.inc(Counter::LinearizedBuffers);
+        }
         if arrival.left() != 0 {
             self.counters
                 .add(Counter::DroppedPackets, arrival.left() as u64);

@@ -10,7 +10,11 @@ use super::{
     Aeth, Extra, Header, Op, Position, Psn, Reth, Service,
 };
 use crate::ids::{Iova, Key, QpNumber};
+use core::ops::Range;
 use kernel::prelude::*;
+
+/// No packet has more headers than this.
+pub(super) const FRONT_LEN: usize = 64;
 
 /// Why bytes are not a packet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -138,10 +142,18 @@ const fn position(operation: u8) -> Position {
 /// Splits a UDP payload, less its ICRC, into its headers and its payload without the padding.
 #[inline]
 pub(super) fn parse(bytes: &[u8]) -> Result<(Header, &[u8]), Malformed> {
-    if bytes.len() & 3 != 0 {
+    let (header, payload) = parse_front(bytes, bytes.len())?;
+    Ok((header, bytes.get(payload).ok_or(Malformed::Length)?))
+}
+
+/// Like [`parse`], for `len` bytes of which only the first are given: all of them, or at least
+/// [`FRONT_LEN`]. Says where the payload lies.
+#[inline(always)]
+pub(super) fn parse_front(front: &[u8], len: usize) -> Result<(Header, Range<usize>), Malformed> {
+    if len & 3 != 0 {
         return Err(Malformed::Length);
     }
-    let mut reader = Reader(bytes);
+    let mut reader = Reader(front);
     let bth: Bth = reader.take()?;
     if bth.flags & Bth::VERSION_MASK != 0 {
         return Err(Malformed::Version);
@@ -169,9 +181,9 @@ pub(super) fn parse(bytes: &[u8]) -> Result<(Header, &[u8]), Malformed> {
     };
 
     let pad = usize::from((bth.flags >> Bth::PAD_SHIFT) & 3);
-    let payload = (reader.0.len().checked_sub(pad))
-        .and_then(|len| reader.0.get(..len))
-        .ok_or(Malformed::Length)?;
+    let start = front.len() - reader.0.len();
+    let end = len.checked_sub(pad).filter(|end| *end >= start);
+    let payload = start..end.ok_or(Malformed::Length)?;
     let psn = u32::from_be_bytes(bth.psn);
     let header = Header {
         service,

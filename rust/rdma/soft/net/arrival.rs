@@ -4,7 +4,11 @@
 //!
 //! C header: [`include/linux/skbuff.h`](srctree/include/linux/skbuff.h)
 
-use super::{gso::MAX_DATAGRAMS, Headers, IpHeader, Ipv4Header, Ipv6Header, UdpHeader};
+use super::{
+    gso::MAX_DATAGRAMS,
+    runs::{Run, Runs},
+    Headers, IpHeader, Pieces, UdpHeader,
+};
 use crate::base::sync::Bh;
 use core::marker::PhantomData;
 
@@ -18,12 +22,46 @@ pub trait Handler: Send + Sync + 'static {
     fn reject(&self, bh: &Bh);
 }
 
-/// A datagram, or a GSO batch that reached this host whole.
+/// The payload of one datagram, where it lies in its buffer.
+pub enum Datagram<'a> {
+    /// In one place.
+    Whole(&'a [u8]),
+    /// In several.
+    Scattered(Pieces<'a>),
+}
+
+impl Datagram<'_> {
+    /// The number of bytes.
+    #[inline]
+    pub fn size(&self) -> usize {
+        match self {
+            Self::Whole(whole) => whole.len(),
+            Self::Scattered(pieces) => pieces.size(),
+        }
+    }
+}
+
+/// A datagram, a GSO batch that reached this host whole, or a batch that GRO made.
+///
+/// # Examples
+///
+/// ```
+/// use rdma::soft::net::Arrival;
+///
+/// fn count_bytes(mut arrival: Arrival<'_>) -> usize {
+///     let mut bytes = 0;
+///     while let Some(datagram) = arrival.take() {
+///         bytes += datagram.size();
+///     }
+///     bytes
+/// }
+/// ```
 ///
 /// # Invariants
 ///
 /// - `skb` is a buffer of `end` bytes that nothing else uses during `'a`.
-/// - `offset <= end`, and the `run_len` bytes at `run` are the buffer's from `offset` on.
+/// - `offset <= end`. Unless it is empty, `run` is the buffer's bytes from `offset` on.
+/// - `runs` continues after `run`, and is `None` once the buffer may have been changed.
 pub struct Arrival<'a> {
     skb: *mut bindings::sk_buff,
     headers: Headers,
@@ -31,8 +69,8 @@ pub struct Arrival<'a> {
     datagram_len: usize,
     offset: usize,
     end: usize,
-    run: *const u8,
-    run_len: usize,
+    run: Run,
+    runs: Option<Runs>,
     /// The number of datagrams not yet taken.
     left: usize,
     buffer: PhantomData<&'a mut bindings::sk_buff>,
@@ -50,25 +88,15 @@ impl Arrival<'_> {
         skb: *mut bindings::sk_buff,
         raw: &bindings::net_arrival,
     ) -> Option<Self> {
-        const V4: usize = size_of::<Ipv4Header>();
-        const V6: usize = size_of::<Ipv6Header>();
         const UDP: usize = size_of::<UdpHeader>();
 
-        // SAFETY: The buffer is ours.
-        let (data, end, paged) = unsafe { ((*skb).data, (*skb).len, (*skb).data_len) };
-        let run_len = ((end - paged) as usize).checked_sub(UDP)?;
-        // SAFETY: IP and UDP have pulled their headers into the linear part. The header types have
-        // no alignment and take any bytes, and none is read unless it has its usual length.
-        let headers = unsafe {
-            let ip = match (*raw.network_header >> 4, raw.network_header_len as usize) {
-                (4, V4) => IpHeader::V4(raw.network_header.cast::<Ipv4Header>().read()),
-                (6, V6) => IpHeader::V6(raw.network_header.cast::<Ipv6Header>().read()),
-                _ => return None,
-            };
-            let udp = data.cast::<UdpHeader>().read();
-            Headers { ip, udp }
-        };
-        let len = end as usize - UDP;
+        // SAFETY: The buffer is ours. `runs` is given up before the buffer is changed.
+        let (mut run, runs, end) = unsafe { (Run::head(skb), Runs::new(skb), (*skb).len as usize) };
+        let udp = Some(run.take(UDP)).filter(|udp| udp.len == UDP)?.start;
+        // SAFETY: IP and UDP have pulled their headers into the linear part.
+        let headers =
+            unsafe { Headers::read(raw.network_header, raw.network_header_len as usize, udp) }?;
+        let len = end - UDP;
         let (datagram_len, left) = match usize::from(raw.gso_size) {
             each @ 1.. if raw.gso_type & bindings::SKB_GSO_UDP_L4 != 0 => {
                 (each, len.div_ceil(each))
@@ -86,9 +114,9 @@ impl Arrival<'_> {
             vlan: None,
             datagram_len,
             offset: UDP,
-            end: end as usize,
-            run: data.wrapping_add(UDP),
-            run_len,
+            end,
+            run,
+            runs: Some(runs),
             left,
             buffer: PhantomData,
         })
@@ -123,70 +151,76 @@ impl Arrival<'_> {
         self.left
     }
 
-    /// The payload of the next datagram.
-    ///
-    /// One that is not contiguous in the buffer is made so, at the price of a copy. If there is no
-    /// memory for that, this returns `None` although some are [left](Arrival::left).
+    /// Whether [`Arrival::take`] had to copy the buffer.
     #[inline]
-    pub fn take(&mut self) -> Option<&[u8]> {
+    pub fn was_linearized(&self) -> bool {
+        self.runs.is_none()
+    }
+
+    /// The next datagram.
+    ///
+    /// If it is in too many pieces, or in pages that a process can write to, the whole buffer is
+    /// first copied into one piece. If there is no memory for that, this returns `None` although
+    /// some datagrams are [left](Arrival::left).
+    #[inline]
+    pub fn take(&mut self) -> Option<Datagram<'_>> {
         let left = self.left.checked_sub(1)?;
         let len = self.datagram_len.min(self.end - self.offset);
-        if len > self.run_len {
-            self.find_run(len)?;
+        if len > self.run.len {
+            return self.take_across_runs(len);
         }
-        // SAFETY: The run has at least `len` bytes. Clones of a buffer do not write to its data,
-        // and `fragment` yields no page that a process could write to.
-        let datagram = unsafe { core::slice::from_raw_parts(self.run, len) };
-        // INVARIANT: Both advance by the same amount.
-        self.run = self.run.wrapping_add(len);
-        self.run_len -= len;
-        self.offset += len;
-        self.left = left;
+        // INVARIANT: The offset advances with the run.
+        (self.offset, self.left) = (self.offset + len, left);
+        // SAFETY: Only `take` changes the buffer, and the result borrows from `self`.
+        Some(Datagram::Whole(unsafe { self.run.take(len).as_slice() }))
+    }
+
+    fn take_across_runs(&mut self, len: usize) -> Option<Datagram<'_>> {
+        // SAFETY: Only `take` changes the buffer, and the result borrows from `self`.
+        let datagram = unsafe {
+            match self.gather(len) {
+                Some(pieces) => match pieces.slices() {
+                    [whole] => Datagram::Whole(whole),
+                    _ => Datagram::Scattered(pieces),
+                },
+                None => Datagram::Whole(self.linearize()?.take(len).as_slice()),
+            }
+        };
+        // INVARIANT: The run has advanced by as much.
+        (self.offset, self.left) = (self.offset + len, self.left - 1);
         Some(datagram)
     }
 
-    /// Finds the `len` bytes at `offset` in one fragment, or else makes the buffer linear.
-    fn find_run(&mut self, len: usize) -> Option<()> {
-        if let Some(run) = self.fragment().filter(|(_, run_len)| *run_len >= len) {
-            (self.run, self.run_len) = run;
-            return Some(());
-        }
-        self.run_len = 0;
-        // SAFETY: The buffer is ours. The slices that this may invalidate borrowed from `self`, so
-        // they are gone.
-        unsafe {
-            (bindings::skb_linearize(self.skb) == 0).then(|| {
-                // INVARIANT: All of the buffer is in its linear part now.
-                (self.run, self.run_len) =
-                    ((*self.skb).data.add(self.offset), self.end - self.offset);
-            })
+    /// Takes `len` bytes from this run and those after it. After a failure, the run is not at the
+    /// offset until [`Arrival::linearize`] is called.
+    ///
+    /// # Safety
+    ///
+    /// The buffer is neither changed nor freed during `'b`.
+    unsafe fn gather<'b>(&mut self, mut len: usize) -> Option<Pieces<'b>> {
+        let mut pieces = Pieces::default();
+        loop {
+            let piece = self.run.take(len);
+            // SAFETY: The caller guarantees it.
+            pieces.push(unsafe { piece.as_slice() })?;
+            len -= piece.len;
+            if len == 0 {
+                return Some(pieces);
+            }
+            self.run = self.runs.as_mut()?.next()?;
         }
     }
 
-    /// The bytes from `offset` to the end of the fragment that it lies in.
-    fn fragment(&self) -> Option<(*const u8, usize)> {
-        let skb = self.skb;
-        // SAFETY: The buffer is ours, and its first `nr_frags` fragments are valid.
-        unsafe {
-            let mut offset = self
-                .offset
-                .checked_sub(((*skb).len - (*skb).data_len) as usize)?;
-            // A process could change shared pages after their contents were checked.
-            if !bindings::skb_frags_readable(skb) || bindings::skb_has_shared_frag(skb) {
-                return None;
-            }
-            let info = bindings::skb_shinfo(skb);
-            for fragment in (*info).frags.iter().take((*info).nr_frags.into()) {
-                let len = fragment.len as usize;
-                if offset < len {
-                    return Some((
-                        bindings::skb_frag_address(fragment).add(offset),
-                        len - offset,
-                    ));
-                }
-                offset -= len;
-            }
-        }
-        None
+    /// Copies the buffer into its linear part, and makes the run all that is left of that.
+    #[cold]
+    fn linearize(&mut self) -> Option<&mut Run> {
+        // INVARIANT: Neither refers to the old layout.
+        (self.runs, self.run.len) = (None, 0);
+        // SAFETY: The buffer is ours. The slices that this invalidates borrowed from `self`, so they
+        // are gone.
+        self.run =
+            unsafe { (bindings::skb_linearize(self.skb) == 0).then(|| Run::head(self.skb)) }?;
+        self.run.take(self.offset);
+        Some(&mut self.run)
     }
 }

@@ -18,7 +18,7 @@ use core::{
 use kernel::{alloc::AllocError, page::PAGE_SIZE};
 
 /// The most payload in a batch: with any headers, still below the stack's limit of 64 KiB.
-const MAX_LEN: usize = 65_000;
+pub(super) const MAX_LEN: usize = 65_000;
 /// The most datagrams in a batch; every kernel and card that segments UDP takes this many.
 pub(super) const MAX_DATAGRAMS: u16 = 64;
 /// `PAGE_ALLOC_COSTLY_ORDER`: the largest allocation that the page allocator keeps ready per CPU.

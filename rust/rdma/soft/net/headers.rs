@@ -2,6 +2,7 @@
 
 //! The IP and UDP headers of a datagram, for protocols whose own checksum covers them.
 
+use super::address::RawAddress;
 use core::net::IpAddr;
 use kernel::prelude::*;
 use zerocopy_derive::Immutable;
@@ -95,6 +96,54 @@ pub struct Headers {
 }
 
 impl Headers {
+    /// Copies received headers, unless they have IPv4 options or IPv6 extension headers.
+    ///
+    /// # Safety
+    ///
+    /// `ip` is an IP header that is readable for `ip_len` bytes, and `udp` a readable UDP header.
+    #[inline]
+    pub(super) unsafe fn read(ip: *const u8, ip_len: usize, udp: *const u8) -> Option<Self> {
+        const V4: usize = size_of::<Ipv4Header>();
+        const V6: usize = size_of::<Ipv6Header>();
+        // SAFETY: The caller guarantees it. The header types have no alignment and take any bytes,
+        // and none is read unless it has its usual length.
+        unsafe {
+            let ip = match ip_len {
+                V4 if *ip >> 4 == 4 => IpHeader::V4(ip.cast::<Ipv4Header>().read()),
+                V6 if *ip >> 4 == 6 => IpHeader::V6(ip.cast::<Ipv6Header>().read()),
+                _ => return None,
+            };
+            let udp = udp.cast::<UdpHeader>().read();
+            Some(Self { ip, udp })
+        }
+    }
+
+    /// Whether the two are equal apart from their checksums.
+    pub(super) fn matches(&self, other: &Self) -> bool {
+        let checksum = [0; 2];
+        let udp = |udp| UdpHeader { checksum, ..udp };
+        let v4 = |ip| Ipv4Header { checksum, ..ip };
+        udp(self.udp).as_bytes() == udp(other.udp).as_bytes()
+            && match (self.ip, other.ip) {
+                (IpHeader::V4(a), IpHeader::V4(b)) => v4(a).as_bytes() == v4(b).as_bytes(),
+                (IpHeader::V6(a), IpHeader::V6(b)) => a.as_bytes() == b.as_bytes(),
+                _ => false,
+            }
+    }
+
+    /// What the UDP checksum field holds for `CHECKSUM_PARTIAL`, given the payload's length.
+    pub(super) fn pseudo_header_sum(&self, payload_len: usize) -> u16 {
+        let len = (payload_len + size_of::<UdpHeader>()) as u32;
+        let (source, dest) = (RawAddress::new(self.source()), RawAddress::new(self.dest()));
+        // SAFETY: Both only read the addresses.
+        !unsafe {
+            match self.ip {
+                IpHeader::V4(_) => bindings::udp_v4_check(len, source.v4(), dest.v4()),
+                IpHeader::V6(_) => bindings::udp_v6_check(len, source.v6(), dest.v6()),
+            }
+        }
+    }
+
     /// The sender's address.
     #[inline]
     pub fn source(&self) -> IpAddr {

@@ -10,6 +10,7 @@ mod address;
 mod arrival;
 mod domain;
 mod flow;
+mod gro;
 mod gso;
 mod headers;
 mod link;
@@ -17,21 +18,24 @@ mod list;
 mod neighbour;
 mod notifier;
 mod output;
+mod pieces;
 mod registry;
 mod route;
+mod runs;
 mod service;
 mod socket;
 mod stacking;
 mod vlan;
 
 pub use crate::base::netdev::{Name, NetDevice};
-pub use arrival::{Arrival, Handler};
+pub use arrival::{Arrival, Datagram, Handler};
 pub use flow::{Flow, FlowSpec};
 pub use gso::{GsoBatch, Slot};
 pub use headers::{Headers, IpHeader, Ipv4Header, Ipv6Header, UdpHeader};
 pub use link::{Account, Link};
 pub use notifier::{Event, Notifier, Observer};
 pub use output::Verdict;
+pub use pieces::Pieces;
 pub use service::{is_port_taken, Service};
 
 /// Advances a CRC-32 with the Ethernet polynomial over `bytes`, by the fastest code that the kernel

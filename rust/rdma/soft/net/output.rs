@@ -10,6 +10,7 @@ use super::{
     neighbour::Neighbour,
     route::Route,
     socket::{Meter, Tunnel},
+    stacking,
     vlan::Tagger,
     Flow, Headers, IpHeader, NetDevice, UdpHeader,
 };
@@ -53,7 +54,7 @@ impl<'a> Outgoing<'a> {
         let Headers { mut ip, mut udp } = flow.headers().segment(0, batch.len);
         if batch.count > 1 {
             // The stack segments only what has a checksum, and starts from the pseudo-header's.
-            udp.checksum = pseudo_header_sum(flow, batch.len).to_ne_bytes();
+            udp.checksum = flow.headers().pseudo_header_sum(batch.len).to_ne_bytes();
         }
         if let (true, IpHeader::V4(ip)) = (route.is_local(), &mut ip) {
             // `ip_local_out()` does this for every other route.
@@ -117,12 +118,7 @@ impl<'a> Outgoing<'a> {
         }
         let (net, sk) = (socket.net(), socket.as_raw());
         let status = if self.route.is_local() {
-            // The device's own receive path takes the packet, which works with `lo` down.
-            // SAFETY: The namespace is alive, and its devices outlive the RCU read section.
-            let device = unsafe {
-                NetDevice::from_nullable(bindings::dev_get_by_index_rcu(net, self.flow.key.ifindex))
-            };
-            let device = device.ok_or(ENODEV)?.as_raw();
+            let device = self.loopback_device(socket).ok_or(ENODEV)?.as_raw();
             // SAFETY: We give up a buffer that has its headers and its route.
             unsafe {
                 bindings::skb_set_dev(self.skb, device);
@@ -144,6 +140,18 @@ impl<'a> Outgoing<'a> {
             Ok(_) => Ok(Verdict::Refused),
             Err(_) => Err(Error::from_errno(status)),
         }
+    }
+
+    /// The device whose receive path takes a packet to this host: the sending device, so that `lo`
+    /// may be down, or its VRF, since only then does UDP find the VRF's socket.
+    fn loopback_device(&self, socket: &Tunnel) -> Option<&'a NetDevice> {
+        let routed = self.route.device(self.rcu);
+        if stacking::is_vrf(routed) {
+            return Some(routed);
+        }
+        let (net, ifindex) = (socket.net(), self.flow.key.ifindex);
+        // SAFETY: The namespace is alive, and its devices outlive the RCU read section.
+        unsafe { NetDevice::from_nullable(bindings::dev_get_by_index_rcu(net, ifindex)) }
     }
 
     #[inline]
@@ -189,17 +197,5 @@ unsafe fn push<Ip>(
         let place = bindings::skb_push_udp_ip(skb, len, protocol as u16, dst, hash, cpu, priority);
         place.cast::<Ip>().write(ip);
         place.add(size_of::<Ip>()).cast::<UdpHeader>().write(udp);
-    }
-}
-
-/// What the checksum field holds for `CHECKSUM_PARTIAL`, given the length of the UDP payload.
-fn pseudo_header_sum(flow: &Flow, payload_len: usize) -> u16 {
-    let (key, len) = (&flow.key, (payload_len + size_of::<UdpHeader>()) as u32);
-    // SAFETY: Both only read the addresses.
-    !unsafe {
-        match key.ipv6 {
-            true => bindings::udp_v6_check(len, key.source.v6(), key.dest.v6()),
-            false => bindings::udp_v4_check(len, key.source.v4(), key.dest.v4()),
-        }
     }
 }

@@ -4,6 +4,7 @@
 //!
 //! C header: [`include/net/udp_tunnel.h`](srctree/include/net/udp_tunnel.h)
 
+use super::gro;
 use crate::base::netdev::Rtnl;
 use core::ptr::null_mut;
 use kernel::{error::to_result, prelude::*};
@@ -58,7 +59,13 @@ impl Tunnel {
         // SAFETY: The socket is open, and the caller vouches for the hooks.
         unsafe {
             let sk = (*socket).sk;
-            bindings::udp_tunnel_setup(sk, hooks.user_data, Some(hooks.receive));
+            bindings::udp_tunnel_setup(
+                sk,
+                hooks.user_data,
+                Some(hooks.receive),
+                Some(gro::receive),
+                Some(gro::complete),
+            );
             // INVARIANT: It is a tunnel socket now.
             Ok(Some(Self { sk, ipv6 }))
         }
