@@ -1,6 +1,6 @@
 #!/usr/bin/env python3
 # SPDX-License-Identifier: GPL-2.0
-"""Captures of every opcode, judged by tshark and by an ICRC checker built on zlib.
+"""Captures of every opcode, judged by tshark, by scapy and by an ICRC checker built on zlib.
 
 With segmentation offload on, a capture on veth shows whole GSO batches, which the checker cuts as a
 card would. With it off, the kernel cuts them, and with gso=0 there are none.
@@ -14,11 +14,14 @@ import tempfile
 import zlib
 from dataclasses import dataclass
 
+from scapy.contrib.roce import BTH
+from scapy.layers.l2 import Ether
+
 import driver
 import ktap
 import links
 from commands import run
-from settings import BUILD
+from settings import BUILD, LONG
 
 HOP_LIMIT, TRAFFIC_CLASS, FLOW_LABEL = 33, 0xB8, 0x12345
 ADDRESSES = [("198.51.100.1", "198.51.100.2"), ("2001:db8::1", "2001:db8::2")]
@@ -101,7 +104,7 @@ def drain(tap):
                 yield Packet(*parts), size
 
 
-def capture(*, offload):
+def capture(*, offload, setting=None):
     """Check every packet of every operation. Return them, and how many frames were batches."""
     packets, batches = [], 0
     with links.connected() as ends:
@@ -111,6 +114,8 @@ def capture(*, offload):
             # The RDMA core puts the route's hop limit into the GRH.
             limits = f"net.ipv4.ip_default_ttl net.ipv6.conf.{end.netdev}.hop_limit".split()
             run(["sysctl", "-w", *(f"{name}={HOP_LIMIT}" for name in limits)], ns=end.ns)
+            if setting:
+                run(["sysctl", "-w", f"net.ferrule.{end.device}.{setting}"])
             if not offload:
                 run(f"ethtool -K {end.netdev} tx off tx-udp-segmentation off", ns=end.ns)
         with open_tap(ends[1]) as tap:
@@ -148,18 +153,31 @@ def decode(packets):
     return [line.split("\t") for line in output.splitlines() if "\t" in line]
 
 
+def judge_by_scapy(packets):
+    """Have scapy sum every packet again, or in the short form one of each kind."""
+    kinds = {(p.ipv4, p.payload[0], p.ipv4 and any(p.ip[4:6])): p for p in packets}
+    for packet in packets if LONG else kinds.values():
+        bth = Ether(packet.ethernet + packet.ip + packet.udp + packet.payload)[BTH]
+        ktap.equal(packet.payload[-4:], bth.compute_icrc(b""), f"the ICRC of {bth.summary()}")
+
+
+def checksums(packets):
+    return {int.from_bytes(packet.udp[6:8]) for packet in packets}
+
+
 def whole_batches():
     _, batches = capture(offload=True)
     ktap.check(batches, "there was no batch")
 
 
-def batches_cut_by_the_kernel_and_decoded_by_tshark():
+def batches_cut_by_the_kernel_and_judged_by_tshark_and_scapy():
     packets, batches = capture(offload=False)
     ktap.equal(batches, 0, "batches on the wire")
     ktap.check(len(ipv4_ids(packets)) > 4, "no packet came from a batch")
     for packet, fields in zip(packets, decode(packets), strict=True):
         complaints = [text for text in fields[1:] if text]
         ktap.equal((fields[0], complaints), (str(packet.payload[0]), []), "tshark's verdict")
+    judge_by_scapy(packets)
 
 
 def without_batches():
@@ -168,4 +186,9 @@ def without_batches():
     ktap.equal((batches, ipv4_ids(packets)), (0, {0}), "batches and IPv4 IDs")
 
 
-ktap.main([whole_batches, batches_cut_by_the_kernel_and_decoded_by_tshark, without_batches])
+def without_udp_checksums():
+    packets, _ = capture(offload=False, setting="udp_checksum=0")
+    ktap.equal(checksums(packets), {0}, "the UDP checksums")
+
+
+ktap.main([whole_batches, batches_cut_by_the_kernel_and_judged_by_tshark_and_scapy, without_batches, without_udp_checksums])

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
-/* UD across the wire: the GRH, multicast, and a sender that is faster than its link. */
+/* UD across the wire: the GRH, multicast, a sender that is faster than its link, and dead peers. */
+#include <stdio.h>
 #include <string.h>
 
 #include "cable.h"
@@ -141,6 +142,55 @@ static void blocked_link(void)
 		EXPECT_OK(pair.b->recv_cq, i);
 }
 
+/* Together, the kernel keeps more for these neighbours than the send budget, and for minutes. */
+static void dead_peers(void)
+{
+	enum { DEAD = 4, COUNT = 200 };
+	struct pair live = datagram_pair(side_open(LEFT, ipv6), side_open(RIGHT, ipv6));
+	struct buffer *from = buffer_new(live.a->device, PINNED, PAGE), *to = await_datagram(live.b);
+	struct endpoint *talker = datagram_pair(live.a->device, live.b->device).a;
+
+	side_ip(LEFT, "ntable change name %s_cache dev left retrans 60000", ipv6 ? "ndisc" : "arp");
+	for (int i = 0; i < DEAD; i++) {
+		struct ibv_ah_attr path;
+		char address[32];
+
+		snprintf(address, sizeof(address), "%s%d", ipv6 ? "2001:db8::" : "198.51.100.", 11 + i);
+		path = endpoint_path(talker, gid_of(address));
+		side_ip(LEFT, "neighbour add %s lladdr %s dev left", address, side_macs[RIGHT]);
+		talker->ah = CHECK_PTR(ibv_create_ah(talker->device->pd, &path));
+		side_ip(LEFT, "neighbour delete %s dev left", address);
+		for (int sent = 0; sent < COUNT; sent++)
+			CHECK_EQ(transfer(talker, IBV_WR_SEND, local_at(from, 0, PAGE), NO_REMOTE),
+				 IBV_WC_SUCCESS);
+	}
+	send_pattern(live.a);
+	EXPECT_OK(live.b->recv_cq, 0);
+	CHECK_PATTERN(to->data + GRH_LENGTH, LENGTH, 1);
+}
+
+/* A queue that holds fewer packets than are posted, and more than the send budget lets in. */
+static void slow_link(void)
+{
+	enum { COUNT = 400 };
+	struct qp_options options = qp_defaults(IBV_QPT_UD);
+	struct buffer *from, *to;
+	struct pair pair;
+
+	options.cap.max_send_wr = options.cap.max_recv_wr = COUNT;
+	pair = pair_between(side_open(LEFT, false), side_open(RIGHT, false), &options);
+	from = buffer_new(pair.a->device, PINNED, PAGE);
+	to = buffer_new(pair.b->device, PINNED, GRH_LENGTH + PAGE);
+	shell("tc -n left qdisc add dev left root tbf rate 8mbit burst 10k limit 600k");
+	for (int i = 0; i < COUNT; i++) {
+		post_recv(pair.b, i, local_at(to, 0, to->length));
+		post_send(pair.a, i, IBV_WR_SEND, local_at(from, 0, PAGE), NO_REMOTE);
+	}
+	for (int i = 0; i < COUNT; i++)
+		EXPECT_OK(pair.b->recv_cq, i);
+	shell("tc -n left qdisc delete dev left root");
+}
+
 int main(void)
 {
 	cable_create("ferrule", "rxe");
@@ -161,7 +211,15 @@ int main(void)
 		ipv6 = i;
 		ktap_run(multicast, "IPv%d: multicast reaches members on both links", ipv6 ? 6 : 4);
 	}
+	ktap_run(slow_link, "on a slow link datagrams wait and are not lost");
 	ktap_run(blocked_link, "on a blocked link datagrams wait and are not lost, and QP1 goes on");
+	cable_destroy();
+
+	cable_create("ferrule", "ferrule");
+	for (int i = 0; i < 2; i++) {
+		ipv6 = i;
+		ktap_run(dead_peers, "IPv%d: datagrams to dead peers hold up nobody", ipv6 ? 6 : 4);
+	}
 	cable_destroy();
 	return ktap_done();
 }

@@ -24,7 +24,8 @@ void cable_create(const char *left_kind, const char *right_kind);
 void cable_destroy(void);
 /* Runs ip(8) commands, one a line, in a side's namespace. */
 void side_ip(enum side side, const char *commands, ...);
-/* Moves this process into a side's namespace. */
+/* Moves this process into a named namespace, or into a side's. */
+void namespace_enter(const char *name);
 void side_enter(enum side side);
 /* Opens a side's device, with the GID of its IPv4 or IPv6 address. */
 struct device *side_open(enum side side, bool ipv6);
