@@ -9,3 +9,4 @@
 #include "verbs.c"
 #include "memory.c"
 #include "net.c"
+#include "skb.c"

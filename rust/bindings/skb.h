@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The structures through which net.c and rust/rdma/soft/net/ talk. */
-#ifndef RUST_RDMA_NET_H
-#define RUST_RDMA_NET_H
+/* The structures through which skb.c and rust/rdma/soft/net/ talk. */
+#ifndef RUST_RDMA_SKB_H
+#define RUST_RDMA_SKB_H
 
 #include <linux/types.h>
 
