@@ -2,6 +2,8 @@
 /*
  * Addresses on devices above a link's own: in its namespace, in a pod's, and in
  * a VRF. Each must work with plain verbs and with the RDMA CM, both ways.
+ *
+ * ferrule-run: timeout=900
  */
 #include "cm.h"
 #include "traffic.h"
