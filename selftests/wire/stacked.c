@@ -5,6 +5,9 @@
  *
  * ferrule-run: timeout=900
  */
+#include <stdlib.h>
+#include <string.h>
+
 #include "cm.h"
 #include "traffic.h"
 
@@ -130,7 +133,6 @@ static void port_taken_in_pod(void)
 	shell("dmesg | tail | grep -q 'on left cannot serve upper: UDP port 4791 is taken'");
 	use_addresses("pod0", "right0", false);
 	check_reachable(left, right);
-	shell("ip netns exec pod rdma link delete pod0");
 }
 
 static void nearest_link_wins(void)
@@ -170,11 +172,15 @@ static void loopback_is_refused(void)
 
 static void run(void (*test)(void), const char *name)
 {
+	/* A cable takes seconds, so none is made for a case that will not run. */
+	if (!strstr(name, getenv("FERRULE_CASE") ?: ""))
+		return;
 	cable_create("ferrule", "ferrule");
 	ktap_run(test, "%s", name);
 	shell("[ ! -e /run/netns/pod ] || ip netns delete pod");
 	cable_destroy();
-	WAIT_FOR(!device_exists("upper0") && !device_exists("near0") && !device_exists("far0"));
+	WAIT_FOR(!device_exists("upper0") && !device_exists("near0") && !device_exists("far0") &&
+		 !device_exists("pod0"));
 }
 
 int main(void)
