@@ -80,11 +80,8 @@ impl<H: Handler> Domain<H> {
         for ipv6 in [false, true] {
             // SAFETY: The namespace outlives the socket. `links` has the type that `receive`
             // expects, and `drop` keeps it for a grace period after closing the socket.
-            let socket = unsafe { Tunnel::open(net, ipv6, &hooks) }?;
-            if let Some(socket) = &socket {
-                socket.bind(rtnl, port, id.vrf, &others)?;
-            }
-            domain.by_family[usize::from(ipv6)] = socket;
+            domain.by_family[usize::from(ipv6)] =
+                unsafe { Tunnel::open(rtnl, net, ipv6, (port, id.vrf), &others, &hooks) }?;
         }
         Ok(domain.into())
     }

@@ -137,10 +137,11 @@ pub(super) unsafe extern "C" fn receive(
     // SAFETY: UDP passed it.
     let batch = unsafe { predecessor(held, &datagram, headers) };
     let finished = batch.as_ref().map_or(null_mut(), |batch| batch.skb);
+    // SAFETY: The buffer is ours.
+    let mergeable =
+        !datagram.state.flush && len != 0 && unsafe { bindings::skb_frags_readable(skb) };
     // The lengths in the headers must be the buffer's, or there is padding.
-    let headers = headers.filter(|headers| {
-        !datagram.state.flush && len != 0 && headers.segment(0, len).matches(headers)
-    });
+    let headers = headers.filter(|headers| mergeable && headers.segment(0, len).matches(headers));
 
     match (batch, headers) {
         (Some(batch), Some(headers)) if batch.accepts(&headers, len) => {

@@ -118,8 +118,13 @@ impl Route {
 
     /// Whether packets go to the neighbour as they are, with no IPsec and no lightweight tunnel.
     pub(super) fn is_plain(&self) -> bool {
-        // SAFETY: We hold the route, and neither property ever changes.
-        unsafe { bindings::dst_xfrm(self.dst).is_null() && (*self.dst).lwtstate.is_null() }
+        // SAFETY: We hold the route, and none of these properties ever changes.
+        unsafe {
+            bindings::dst_xfrm(self.dst).is_null()
+                // Such a route queues packets until IPsec has its keys.
+                && u32::from((*self.dst).flags) & bindings::DST_XFRM_QUEUE == 0
+                && (*self.dst).lwtstate.is_null()
+        }
     }
 
     /// The next hop, unless the route is local or the neighbour table is full.

@@ -20,7 +20,7 @@ pub(super) struct Hooks {
 ///
 /// # Invariants
 ///
-/// `sk` is an open tunnel socket that this value owns, in a namespace that is not torn down.
+/// `sk` is an open UDP socket that this value owns, in a namespace that is not torn down.
 pub(super) struct Tunnel {
     sk: *mut bindings::sock,
     ipv6: bool,
@@ -32,16 +32,20 @@ unsafe impl Send for Tunnel {}
 unsafe impl Sync for Tunnel {}
 
 impl Tunnel {
-    /// Opens a socket that is not yet bound. Yields `None` if this kernel was booted without the
-    /// family. Sleeps.
+    /// Binds `port` on every address, in the VRF with the index `vrf` unless that is zero. `others`
+    /// are our sockets on this port in the namespace. Yields `None` if this kernel was booted
+    /// without the family. Sleeps.
     ///
     /// # Safety
     ///
     /// `net` is not torn down before the result is dropped. The hooks may be used until a grace
     /// period after that.
     pub(super) unsafe fn open(
+        rtnl: &Rtnl,
         net: *mut bindings::net,
         ipv6: bool,
+        (port, vrf): (u16, i32),
+        others: &[&Self],
         hooks: &Hooks,
     ) -> Result<Option<Self>> {
         let family = if ipv6 {
@@ -56,26 +60,31 @@ impl Tunnel {
             return Ok(None);
         }
         to_result(status)?;
-        // SAFETY: The socket is open, and the caller vouches for the hooks.
+        // INVARIANT: It was just opened.
+        let this = Self {
+            // SAFETY: The socket is open.
+            sk: unsafe { (*socket).sk },
+            ipv6,
+        };
+        // This comes first: GRO finds a tunnel socket under RCU, and only a bound one is freed so.
+        this.bind(rtnl, port, vrf, others)?;
+        let (receive, merge, complete) = (hooks.receive, gro::receive, gro::complete);
+        // SAFETY: The socket is open and bound, and the caller vouches for the hooks.
         unsafe {
-            let sk = (*socket).sk;
             bindings::udp_tunnel_setup(
-                sk,
+                this.sk,
                 hooks.user_data,
-                Some(hooks.receive),
-                Some(gro::receive),
-                Some(gro::complete),
-            );
-            // INVARIANT: It is a tunnel socket now.
-            Ok(Some(Self { sk, ipv6 }))
-        }
+                Some(receive),
+                Some(merge),
+                Some(complete),
+            )
+        };
+        Ok(Some(this))
     }
 
-    /// Binds `port` on every address, in the VRF with the index `vrf` unless that is zero. Sleeps.
-    ///
-    /// A socket in a VRF conflicts with one outside unless both allow the port's reuse. `others`,
-    /// our sockets on this port in the namespace, allow it for the moment, and only to root.
-    pub(super) fn bind(&self, _: &Rtnl, port: u16, vrf: i32, others: &[&Self]) -> Result {
+    /// A socket in a VRF conflicts with one outside unless both allow the port's reuse, so `others`
+    /// and this one allow it for the moment, and only to root.
+    fn bind(&self, _: &Rtnl, port: u16, vrf: i32, others: &[&Self]) -> Result {
         let allow_reuse = |allowed| {
             for socket in others.iter().flat_map(|other| [*other, self]) {
                 // SAFETY: The socket is open, and the RTNL lock excludes other writers of the flag.
