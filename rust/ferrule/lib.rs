@@ -7,6 +7,7 @@
 
 #![forbid(unsafe_code)]
 
+mod card;
 mod check;
 mod counters;
 mod device;

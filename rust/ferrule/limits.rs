@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! What one link offers at most. `ibv_devinfo -v` shows these, and one more is refused.
+//!
+//! The `card_*` settings can lower most of them.
 
 /// Bytes in one SGE, and so in one DMA segment. `max_seg_size` can lower it.
 pub(crate) const MAX_SEGMENT: u32 = 1 << 31;

@@ -4,8 +4,9 @@
 //!
 //! Each line of the table at the end makes the sysctl `net.ferrule.LINK.NAME`, the module parameter
 //! `NAME` that gives new links their value, and the method `Settings::NAME()`. The kinds are
-//! `Switch`, `Number<MIN, MAX>` and `Text`. Each setting has a row in parameters.rst.
+//! `Switch`, `Number<MIN, MAX>` and `Text`. Each setting has a row in parameters.rst or cards.rst.
 
+use crate::limits::*;
 use kernel::prelude::*;
 use rdma::base::{
     setting::{Kind, Number, Setting, Switch, Text},
@@ -61,6 +62,13 @@ fn from_param<K: Kind>(name: &str, param: &K::Param) -> Result<K> {
     })
 }
 
+/// The least `card_max_cqe`. The core's pool of shared queues allocates without end if a kernel
+/// user wants more entries than the device advertises.
+const MIN_CQE: u32 = (1 << 15) - 1;
+/// The least `card_max_inline`, which is the value of an ATOMIC WRITE.
+const MIN_INLINE: u32 = 8;
+const RD_ATOMIC: u32 = MAX_RD_ATOMIC as u32;
+
 settings! {
     local_copy: Switch = 1, "Copy once between queue pairs of a link, with no packets (default 1)";
     gso: Switch = 1, "Hand packets to the network stack in GSO batches (default 1)";
@@ -70,4 +78,38 @@ settings! {
     check_seed: Number = 0, "The seed of the checking mode's delays (default 0)";
     check_delay: Number<10, 100_000> = 500, "Microseconds in a tick of those delays (default 500)";
     check_ignore: Text = c"", "Rules not to apply: RULE or RULE:PROGRAM, with commas between";
+
+    card_max_qp: Number<1, MAX_QP> = MAX_QP, "Most queue pairs";
+    card_max_cq: Number<1, MAX_CQ> = MAX_CQ, "Most completion queues";
+    card_max_pd: Number<1, MAX_PD> = MAX_PD, "Most protection domains";
+    card_max_mr: Number<1, MAX_MR> = MAX_MR, "Most memory regions";
+    card_max_mw: Number<0, MAX_MW> = MAX_MW, "Most memory windows";
+    card_max_ah: Number<0, MAX_AH> = MAX_AH, "Most address handles";
+    card_max_srq: Number<0, MAX_SRQ> = MAX_SRQ, "Most shared receive queues";
+    card_max_mcast_grp: Number<0, MAX_MCAST_GROUPS> = MAX_MCAST_GROUPS, "Most multicast groups";
+    card_max_mcast_qp_attach: Number<0, MAX_MCAST_MEMBERS> = MAX_MCAST_MEMBERS,
+        "Most queue pairs in a multicast group";
+    card_max_qp_wr: Number<1, MAX_WR> = MAX_WR, "Most requests in a queue of a queue pair";
+    card_max_sge: Number<1, MAX_SGE> = MAX_SGE, "Most SGEs in such a request";
+    card_max_sge_rd: Number<1, MAX_SGE> = MAX_SGE, "Most SGEs in a READ";
+    card_max_inline: Number<MIN_INLINE, MAX_INLINE> = MAX_INLINE, "Most bytes of inline data";
+    card_max_cqe: Number<MIN_CQE, MAX_CQE> = MAX_CQE, "Most entries in a completion queue";
+    card_max_srq_wr: Number<1, MAX_WR> = MAX_WR, "Most requests in a shared receive queue";
+    card_max_srq_sge: Number<1, MAX_SGE> = MAX_SGE, "Most SGEs in a shared receive";
+    card_max_qp_rd_atom: Number<0, RD_ATOMIC> = RD_ATOMIC, "Highest max_dest_rd_atomic";
+    card_max_qp_init_rd_atom: Number<0, RD_ATOMIC> = RD_ATOMIC, "Highest max_rd_atomic";
+    card_max_msg_sz: Number<4096, MAX_MESSAGE> = MAX_MESSAGE, "Most bytes in a send request";
+    card_max_mr_mib: Number<1> = u32::MAX, "Most MiB in a region (default 4294967295, no limit)";
+    card_strict_mtu: Switch = 0, "Refuse a path MTU beyond the port's (default 0)";
+    card_uc: Switch = 1, "Have UC queue pairs (default 1)";
+    card_atomics: Switch = 1, "Have compare-and-swap and fetch-and-add (default 1)";
+    card_flush: Switch = 1, "Have FLUSH (default 1)";
+    card_atomic_write: Switch = 1, "Have ATOMIC WRITE (default 1)";
+    card_srq_resize: Switch = 1, "Let shared receive queues be resized (default 1)";
+    card_mw_type2: Switch = 1, "Have memory windows of type 2 (default 1)";
+    card_odp: Switch = 1, "Have on-demand regions (default 1)";
+    card_implicit_odp: Switch = 1, "Have implicit on-demand regions (default 1)";
+    card_rc_odp_caps: Number<0, 127> = 127, "IBV_ODP_SUPPORT_* bits of RC (default 127)";
+    card_uc_odp_caps: Number<0, 127> = 127, "IBV_ODP_SUPPORT_* bits of UC (default 127)";
+    card_ud_odp_caps: Number<0, 127> = 127, "IBV_ODP_SUPPORT_* bits of UD (default 127)";
 }

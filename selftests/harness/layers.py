@@ -29,7 +29,7 @@ CRATES = {
             ["check", "protocol"],
             ["queue"],
             ["memory", "wire"],
-            ["counters", "ids", "inject", "limits", "params", "settings"],
+            ["card", "counters", "ids", "inject", "limits", "params", "settings"],
         ],
         confined={
             "protocol": [

@@ -87,7 +87,7 @@ impl LinkDriver for Driver {
         }
         let counters = Arc::new(Counters::new()?, GFP_KERNEL)?;
         let settings = Arc::new(Settings::new()?, GFP_KERNEL)?;
-        let quotas = Quotas::new()?;
+        let quotas = Quotas::new(&settings)?;
         let memory = Memory::new(self.shared.clone(), counters.clone(), settings.clone())?;
         let endpoint = Endpoint::open(&self.network, netdev, counters.clone(), settings.clone())?;
         let workers = self.workers.clone();

@@ -2,7 +2,7 @@
 
 //! The memory verbs and the key pools' callbacks, handed on to [`Memory`](crate::memory::Memory).
 
-use super::{quota::Permit, Adapter};
+use super::{attributes::max_mr_size, quota::Permit, Adapter};
 use crate::{
     check::Object,
     ids::Key,
@@ -17,12 +17,13 @@ use kernel::{
     },
 };
 use rdma::{
+    base::unsupported,
     ib::Sge,
     mem::{
         Advice, Change, DmaKey, KeyPools, MemoryVerbs, MrInfo, OdpCounters, PoolKey, PoolOps,
         Scatter, UserRange, WindowType,
     },
-    verbs::{Access, Device, Pd},
+    verbs::{Access, AccessFlag, Device, Pd},
 };
 
 /// What the core keeps of a region, which itself lives in the key table.
@@ -79,6 +80,17 @@ fn fail_if_injected() -> Result {
     (!FAIL_REGISTRATION.strikes()).then_some(()).ok_or(ENOMEM)
 }
 
+impl Adapter {
+    /// Refuses a range that the card would. The core refuses rights that are not advertised.
+    fn admit(&self, range: UserRange, on_demand: bool) -> Result {
+        let allowed = match on_demand && range.length == u64::MAX {
+            true => self.settings.card_implicit_odp(),
+            false => range.length <= max_mr_size(&self.settings),
+        };
+        allowed.then_some(()).ok_or(EINVAL)
+    }
+}
+
 #[vtable]
 impl MemoryVerbs for Adapter {
     type Region = Mr;
@@ -101,6 +113,7 @@ impl MemoryVerbs for Adapter {
     fn register_user(pd: &Pd<Self>, range: UserRange, access: Access) -> Result<(Mr, MrInfo)> {
         fail_if_injected()?;
         let (device, new) = (pd.device(), new_region(pd, range, access));
+        device.admit(range, access.contains(AccessFlag::OnDemand))?;
         let permit = device.quotas.mrs.take(true)?;
         let grant = device.memory.register_user(device, new)?;
         Ok(Mr::new(grant, None, Some(permit)))
@@ -114,6 +127,7 @@ impl MemoryVerbs for Adapter {
     ) -> Result<(Mr, MrInfo)> {
         fail_if_injected()?;
         let (device, new) = (pd.device(), new_region(pd, range, access));
+        device.admit(range, false)?;
         let permit = device.quotas.mrs.take(true)?;
         let grant = device.memory.register_dmabuf(device, new, fd)?;
         Ok(Mr::new(grant, None, Some(permit)))
@@ -121,6 +135,10 @@ impl MemoryVerbs for Adapter {
 
     fn reregister(device: &Device<Self>, region: &Mr, change: Change<'_, Self>) -> Result<MrInfo> {
         fail_if_injected()?;
+        if let Some(range) = change.range {
+            // If the region is not on demand, the whole address space fails to be pinned.
+            device.admit(range, true)?;
+        }
         let (key, pd) = (region.key(), change.pd.map(ids_of));
         let grant = device
             .memory
@@ -149,6 +167,9 @@ impl MemoryVerbs for Adapter {
     }
 
     fn advise(pd: &Pd<Self>, advice: Advice, wait: bool, ranges: &[Sge]) -> Result {
+        if !pd.device().settings.card_odp() {
+            return Err(unsupported());
+        }
         pd.device().memory.advise(pd.id, advice, wait, ranges)
     }
 
@@ -157,6 +178,9 @@ impl MemoryVerbs for Adapter {
     }
 
     fn allocate_window(pd: &Pd<Self>, kind: WindowType) -> Result<(Mw, u32)> {
+        if kind == WindowType::Two && !pd.device().settings.card_mw_type2() {
+            return Err(unsupported());
+        }
         let _permit = pd.device().quotas.mws.take(true)?;
         let key = pd.device().memory.allocate_window(ids_of(pd), kind)?;
         Ok((Mw { key, _permit }, key.0))

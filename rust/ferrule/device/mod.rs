@@ -2,6 +2,7 @@
 
 //! The adapter as the RDMA core sees it: links, what they report, and their verbs.
 
+mod attributes;
 mod debugfs;
 mod link;
 mod memory_verbs;
@@ -13,14 +14,13 @@ pub(crate) use link::Driver;
 use crate::{
     counters::{Counter, NAMES},
     ids::PdId,
-    limits::*,
+    limits::MAX_GIDS,
     memory::Memory,
     queue::abi,
     settings::Settings,
     transport::Port,
 };
 use kernel::{
-    page::PAGE_MASK,
     prelude::*,
     sync::{
         aref::ARef,
@@ -32,16 +32,8 @@ use quota::{Permit, Quotas};
 use rdma::{
     base::work::WorkQueue,
     soft::net::NetDevice,
-    verbs::{
-        CounterName, DeviceAttributes, Feature, Identity, OdpCaps, OdpOp, PortAttributes, Provider,
-        Traffic,
-    },
+    verbs::{CounterName, DeviceAttributes, Identity, PortAttributes, Provider, Traffic},
 };
-
-/// No vendor owns a software device; rxe uses this value too.
-const VENDOR_ID: u32 = 0xff_ffff;
-/// How programs, and the preload library, tell Ferrule from rxe.
-const PART_ID: u32 = 0xfe44;
 
 /// One link.
 pub(crate) struct Adapter {
@@ -90,46 +82,13 @@ impl Provider for Adapter {
     }
 
     fn attributes(&self) -> DeviceAttributes {
-        let ud = OdpOp::Send | OdpOp::Recv | OdpOp::SrqRecv;
-        let uc = ud | OdpOp::Write;
-        let rc = uc | OdpOp::Read | OdpOp::Atomic | OdpOp::Flush | OdpOp::AtomicWrite;
-        DeviceAttributes {
-            vendor_id: VENDOR_ID,
-            vendor_part_id: PART_ID,
-            page_size_cap: PAGE_MASK as u64,
-            max_qp: MAX_QP,
-            max_qp_wr: MAX_WR,
-            max_sge: MAX_SGE,
-            max_cq: MAX_CQ,
-            max_cqe: MAX_CQE,
-            max_mr: MAX_MR,
-            max_mw: MAX_MW,
-            max_pd: MAX_PD,
-            max_ah: MAX_AH,
-            max_srq: MAX_SRQ,
-            max_qp_rd_atom: MAX_RD_ATOMIC.into(),
-            max_mcast_grp: MAX_MCAST_GROUPS,
-            max_mcast_qp_attach: MAX_MCAST_MEMBERS,
-            max_fast_reg_page_list_len: MAX_FAST_REG_PAGES,
-            // 134 ms: software may be that slow to answer.
-            local_ca_ack_delay: 15,
-            features: Feature::RnrNak
-                | Feature::SrqResize
-                | Feature::BadQkeyCounter
-                | Feature::MemoryExtensions
-                | Feature::Windows
-                | Feature::WindowsType2B
-                | Feature::FlushGlobal
-                | Feature::AtomicWrite,
-            sg_gaps: true,
-            odp: Some(OdpCaps { rc, uc, ud }),
-        }
+        attributes::of(&self.settings)
     }
 
     fn port(&self) -> PortAttributes {
         PortAttributes {
             mtu: self.port.mtu(),
-            max_message: MAX_MESSAGE,
+            max_message: self.settings.card_max_msg_sz(),
             qkey_violations: self.port.qkey_violations(),
         }
     }

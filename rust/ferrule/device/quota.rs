@@ -2,7 +2,7 @@
 
 //! Counts of the objects that processes hold, against the advertised limits.
 
-use crate::limits::*;
+use crate::settings::Settings;
 use kernel::{
     prelude::*,
     sync::{
@@ -10,32 +10,41 @@ use kernel::{
         Arc,
     },
 };
+use rdma::base::unsupported;
 
-/// How many more objects of one kind may be made.
-pub(super) struct Quota(Arc<Atomic<i64>>);
+/// How many objects of one kind there are, and the setting that limits them.
+pub(super) struct Quota {
+    used: Arc<Atomic<i64>>,
+    settings: Arc<Settings>,
+    limit: fn(&Settings) -> u32,
+}
 
 /// One object's share of a [`Quota`], given back when it is dropped.
 pub(super) struct Permit(Option<Arc<Atomic<i64>>>);
 
 impl Quota {
-    fn new(limit: u32) -> Result<Self> {
-        Ok(Self(Arc::new(Atomic::new(limit.into()), GFP_KERNEL)?))
-    }
-
     /// Kernel users are not counted, so that no process can crowd them out.
+    ///
+    /// Objects beyond a limit that was lowered stay, and count.
     pub(super) fn take(&self, for_process: bool) -> Result<Permit> {
-        let permit = Permit(for_process.then(|| self.0.clone()));
-        match for_process && self.0.fetch_sub(1, Relaxed) <= 0 {
-            true => Err(ENOMEM),
-            false => Ok(permit),
+        if !for_process {
+            return Ok(Permit(None));
+        }
+        let permit = Permit(Some(self.used.clone()));
+        let others = self.used.fetch_add(1, Relaxed);
+        match (self.limit)(&self.settings) {
+            // The driver of a card without such objects lacks the verb.
+            0 => Err(unsupported()),
+            limit if others >= limit.into() => Err(ENOMEM),
+            _ => Ok(permit),
         }
     }
 }
 
 impl Drop for Permit {
     fn drop(&mut self) {
-        if let Some(left) = &self.0 {
-            left.add(1, Relaxed);
+        if let Some(used) = &self.0 {
+            used.add(-1, Relaxed);
         }
     }
 }
@@ -51,15 +60,22 @@ pub(super) struct Quotas {
 }
 
 impl Quotas {
-    pub(super) fn new() -> Result<Self> {
+    pub(super) fn new(settings: &Arc<Settings>) -> Result<Self> {
+        let quota = |limit: fn(&Settings) -> u32| -> Result<Quota> {
+            Ok(Quota {
+                used: Arc::new(Atomic::new(0), GFP_KERNEL)?,
+                settings: settings.clone(),
+                limit,
+            })
+        };
         Ok(Self {
-            pds: Quota::new(MAX_PD)?,
-            cqs: Quota::new(MAX_CQ)?,
-            qps: Quota::new(MAX_QP)?,
-            srqs: Quota::new(MAX_SRQ)?,
-            ahs: Quota::new(MAX_AH)?,
-            mrs: Quota::new(MAX_MR)?,
-            mws: Quota::new(MAX_MW)?,
+            pds: quota(Settings::card_max_pd)?,
+            cqs: quota(Settings::card_max_cq)?,
+            qps: quota(Settings::card_max_qp)?,
+            srqs: quota(Settings::card_max_srq)?,
+            ahs: quota(Settings::card_max_ah)?,
+            mrs: quota(Settings::card_max_mr)?,
+            mws: quota(Settings::card_max_mw)?,
         })
     }
 }

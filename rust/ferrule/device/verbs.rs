@@ -4,14 +4,17 @@
 
 use super::{quota::Permit, Adapter};
 use crate::{
+    card::QpLimits,
+    limits::{MAX_CQE, MAX_SGE, MAX_WR},
     queue::{Abi, Cq, RecvQueue, Reply, User},
     transport::{Parts, Qp, UserAh},
 };
 use core::net::IpAddr;
 use kernel::{prelude::*, sync::Arc};
+use rdma::base::unsupported;
 use rdma::verbs::{
-    Address, AhOps, Arm, Completion, ContextOps, CqOps, NewQp, Pd, QpChange, QpOps, QpStatus,
-    RecvChain, SendChain, SrqAttributes, SrqChange, SrqOps, Udata, Upcall,
+    Address, AhOps, Arm, Completion, ContextOps, CqOps, NewQp, Pd, QpChange, QpKind, QpOps,
+    QpStatus, RecvChain, SendChain, SrqAttributes, SrqChange, SrqOps, Udata, Upcall,
 };
 
 /// An object and its share of the link's quota.
@@ -83,9 +86,15 @@ impl AhOps for Adapter {
     }
 }
 
+/// A completion queue, and the limit that it was made under.
+pub(crate) struct LimitedCq {
+    queue: Arc<Cq>,
+    max_entries: u32,
+}
+
 #[vtable]
 impl CqOps for Adapter {
-    type Cq = Counted<Arc<Cq>>;
+    type Cq = Counted<LimitedCq>;
 
     fn create_cq(
         &self,
@@ -94,29 +103,47 @@ impl CqOps for Adapter {
         user: Option<User<'_>>,
     ) -> Result<Self::Cq> {
         let permit = self.quotas.cqs.take(user.is_some())?;
-        Ok(permit.with(Cq::new(entries, upcall, user)?))
+        let max_entries = match user {
+            Some(_) => self.settings.card_max_cqe(),
+            None => MAX_CQE,
+        };
+        if entries > max_entries {
+            return Err(EINVAL);
+        }
+        let queue = Cq::new(entries, upcall, user)?;
+        Ok(permit.with(LimitedCq { queue, max_entries }))
     }
 
     fn cq_capacity(cq: &Self::Cq) -> u32 {
-        cq.object.capacity()
+        cq.object.queue.capacity().min(cq.object.max_entries)
     }
 
     fn resize_cq(cq: &Self::Cq, entries: u32, user: User<'_>) -> Result {
-        cq.object.resize(entries, &user)
+        if entries > cq.object.max_entries {
+            return Err(EINVAL);
+        }
+        cq.object.queue.resize(entries, &user)
     }
 
     fn poll_cq(cq: &Self::Cq, max: usize, sink: impl FnMut(Completion)) {
-        cq.object.poll(max, sink);
+        cq.object.queue.poll(max, sink);
     }
 
     fn arm_cq(cq: &Self::Cq, arm: Arm) -> bool {
-        cq.object.arm(arm)
+        cq.object.queue.arm(arm)
     }
+}
+
+/// A shared receive queue, and the limits that it was made under.
+pub(crate) struct LimitedSrq {
+    queue: Arc<RecvQueue>,
+    max_wr: u32,
+    resizable: bool,
 }
 
 #[vtable]
 impl SrqOps for Adapter {
-    type Srq = Counted<Arc<RecvQueue>>;
+    type Srq = Counted<LimitedSrq>;
 
     fn create_srq(
         pd: &Pd<Self>,
@@ -124,28 +151,48 @@ impl SrqOps for Adapter {
         upcall: Arc<Upcall>,
         user: Option<User<'_>>,
     ) -> Result<Self::Srq> {
-        if size.max_wr == 0 {
+        let permit = pd.device().quotas.srqs.take(user.is_some())?;
+        let card = &pd.device().settings;
+        let (max_wr, max_sge, resizable) = match user {
+            Some(_) => (
+                card.card_max_srq_wr(),
+                card.card_max_srq_sge(),
+                card.card_srq_resize(),
+            ),
+            None => (MAX_WR, MAX_SGE, true),
+        };
+        if !(1..=max_wr).contains(&size.max_wr) || size.max_sge > max_sge {
             return Err(EINVAL);
         }
-        let permit = pd.device().quotas.srqs.take(user.is_some())?;
         let abi = user.as_ref().map(|user| *user.context());
         let queue = RecvQueue::new(pd.id, size, upcall, abi)?;
         if let Some(user) = user {
             Reply::Srq(queue.offer(&user)?).send(&user)?;
         }
-        Ok(permit.with(queue))
+        Ok(permit.with(LimitedSrq {
+            queue,
+            max_wr,
+            resizable,
+        }))
     }
 
     fn modify_srq(srq: &Self::Srq, change: SrqChange, user: Option<User<'_>>) -> Result {
-        srq.object.modify(change, user)
+        let srq = &srq.object;
+        let too_large = change.max_wr.max(change.limit) > Some(srq.max_wr);
+        if too_large || (change.max_wr.is_some() && !srq.resizable) {
+            return Err(EINVAL);
+        }
+        srq.queue.modify(change, user)
     }
 
     fn query_srq(srq: &Self::Srq) -> SrqAttributes {
-        srq.object.attributes()
+        let mut actual = srq.object.queue.attributes();
+        actual.max_wr = actual.max_wr.min(srq.object.max_wr);
+        actual
     }
 
     fn post_srq(srq: &Self::Srq, chain: RecvChain<'_>) -> Result {
-        srq.object.post(chain)
+        srq.object.queue.post(chain)
     }
 }
 
@@ -155,16 +202,24 @@ impl QpOps for Adapter {
 
     fn create_qp(new: NewQp<'_, Self>) -> Result<Self::Qp> {
         let adapter = new.pd.device();
+        let limits = match new.user {
+            Some(_) if new.kind == QpKind::Uc && !adapter.settings.card_uc() => {
+                return Err(unsupported());
+            }
+            Some(_) => QpLimits::of_card(&adapter.settings, new.kind),
+            None => QpLimits::OWN,
+        };
         let permit = adapter.quotas.qps.take(new.user.is_some())?;
         let qp = Qp::new(Parts {
             port: &adapter.port,
             pd: new.pd.id,
             kind: new.kind,
             capacity: new.capacity,
+            limits,
             signal_all: new.signal_all,
-            send_cq: new.send_cq.object.clone(),
-            recv_cq: new.recv_cq.object.clone(),
-            srq: new.srq.map(|srq| srq.object.clone()),
+            send_cq: new.send_cq.object.queue.clone(),
+            recv_cq: new.recv_cq.object.queue.clone(),
+            srq: new.srq.map(|srq| srq.object.queue.clone()),
             handle: new.handle,
             upcall: new.upcall,
             user: new.user,

@@ -12,6 +12,37 @@ pub(crate) struct Accessor {
     pub(crate) qp: QpNumber,
     /// Only a kernel client's queue pair resolves a DMA key.
     pub(crate) kernel: bool,
+    /// The bits of the [`Purpose`]s for which it may not use on-demand regions.
+    pub(crate) pinned_only: u8,
+    /// What its local accesses are for. The checking mode's own have no purpose.
+    pub(crate) purpose: Option<Purpose>,
+}
+
+/// The operation that memory is used for, as its `IB_ODP_SUPPORT_*` bit.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Purpose {
+    Send = 1 << 0,
+    Receive = 1 << 1,
+    Write = 1 << 2,
+    Read = 1 << 3,
+    Atomic = 1 << 4,
+    SharedReceive = 1 << 5,
+    Flush = 1 << 6,
+}
+
+impl Accessor {
+    /// Whether an on-demand region is refused for `need`.
+    #[inline]
+    pub(crate) fn needs_pinned(&self, need: Need) -> bool {
+        let purpose = || match need {
+            Need::LocalRead | Need::LocalWrite => self.purpose,
+            Need::RemoteRead => Some(Purpose::Read),
+            Need::RemoteWrite => Some(Purpose::Write),
+            Need::RemoteAtomic => Some(Purpose::Atomic),
+            Need::FlushGlobal | Need::FlushPersistent => Some(Purpose::Flush),
+        };
+        self.pinned_only != 0 && purpose().is_some_and(|it| self.pinned_only & it as u8 != 0)
+    }
 }
 
 /// What an access does.

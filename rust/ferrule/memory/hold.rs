@@ -53,6 +53,20 @@ struct Admitted<'s> {
     user: Option<User<'s>>,
 }
 
+/// A card that lacks paging for an operation fails it only when a page is absent. This always does.
+#[inline]
+fn admit_paging(
+    region: &Region,
+    accessor: &Accessor,
+    range: Range,
+    need: Need,
+) -> Result<(), Refusal> {
+    match accessor.needs_pinned(need) && matches!(region.backing, Backing::Odp(_)) {
+        true => Err(Refusal::access(range, need, Rule::NotOnDemand)),
+        false => Ok(()),
+    }
+}
+
 impl Memory {
     #[inline]
     fn admit<'s>(
@@ -70,8 +84,10 @@ impl Memory {
             Backing::Window(window) => {
                 let access = window.admit(bh, accessor, range, need)?;
                 let region = self.table.get(section, access.region);
+                let region = region.ok_or_else(|| Refusal::access(range, need, Rule::NotValid))?;
+                admit_paging(region, accessor, range, need)?;
                 return Ok(Admitted {
-                    region: region.ok_or_else(|| Refusal::access(range, need, Rule::NotValid))?,
+                    region,
                     offset: access.offset,
                     user: Some(access.user),
                 });
@@ -85,6 +101,7 @@ impl Memory {
             }
             _ => (region.grant.admit(accessor.pd, range, need)?, None),
         };
+        admit_paging(region, accessor, range, need)?;
         Ok(Admitted {
             region,
             offset,

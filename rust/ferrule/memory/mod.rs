@@ -24,7 +24,7 @@ mod reregister;
 mod services;
 mod windows;
 
-pub(crate) use access::{Accessor, Bind, FastReg, Need, Range};
+pub(crate) use access::{Accessor, Bind, FastReg, Need, Purpose, Range};
 pub(crate) use hold::Hold;
 pub(crate) use keys::Grant;
 pub(crate) use paging::{Fault, Wake};

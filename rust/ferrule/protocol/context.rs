@@ -95,6 +95,9 @@ pub(crate) trait Consumer: Scheduler {
     /// The same for receive requests, whose keys belong to the domain of their queue.
     fn receiver(self) -> Accessor;
 
+    /// Whether the responder knows the opcode of ATOMIC WRITE.
+    fn has_atomic_write(self) -> bool;
+
     /// Either half may change the state at any time, but only into an error state.
     fn state(self) -> QpState;
 

@@ -15,7 +15,9 @@ use rdma::ib::{CompletionKind, Sge, Status};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum BadWqe {
     Opcode,
+    NotOnCard,
     TooManySges,
+    TooManyReadSges,
     SgeTooLong,
     MessageTooLong,
     TooMuchInline,
@@ -34,6 +36,7 @@ impl BadWqe {
         match self {
             SgeTooLong | MessageTooLong | TooMuchInline | AtomicTooShort => Status::LocalLength,
             Opcode | TooManySges | InlineResponse | FlushType | ForeignAh => Status::LocalOperation,
+            NotOnCard | TooManyReadSges => Status::LocalOperation,
             BeyondResponder => Status::RemoteInvalidRequest,
         }
     }
@@ -42,8 +45,10 @@ impl BadWqe {
         match self {
             Self::Opcode => "this kind of queue pair has no such opcode",
             Self::TooManySges => "it has more SGEs than its queue was created for",
+            Self::NotOnCard => "the card has no such operation",
+            Self::TooManyReadSges => "it has more SGEs than the card's max_sge_rd",
             Self::SgeTooLong => "an SGE is longer than the largest DMA segment",
-            Self::MessageTooLong => "it is longer than 2 GiB",
+            Self::MessageTooLong => "it is longer than the port's max_msg_sz",
             Self::TooMuchInline => "it has too much inline data",
             Self::InlineResponse => "a READ or atomic cannot be inline",
             Self::AtomicTooShort => "an atomic needs 8 bytes of room",

@@ -3,7 +3,7 @@
 //! What a work request may be, whoever posted it and in whatever ABI.
 
 use super::{request::total_len, Action, BadWqe, Data, Receive, Request};
-use crate::{limits::MAX_MESSAGE, wire::Extra};
+use crate::{card::QpLimits, wire::Extra};
 use kernel::prelude::*;
 use rdma::verbs::{QpKind, SendFlag, SendFlags, Sge};
 
@@ -45,6 +45,7 @@ pub(crate) struct Rules {
     pub(crate) max_sges: u32,
     pub(crate) max_inline: u32,
     pub(crate) max_sge_len: u32,
+    pub(crate) limits: QpLimits,
 }
 
 /// Has `copy` put `count` SGEs at the start of `room`, if the queue takes that many.
@@ -96,6 +97,11 @@ impl Rules {
         use Action::*;
         let allowed = match action {
             Invalid(bad) => return Err(*bad),
+            CompareSwap { .. } | FetchAdd(..) if !self.limits.atomics => {
+                return Err(BadWqe::NotOnCard)
+            }
+            Flush { .. } if !self.limits.flush => return Err(BadWqe::NotOnCard),
+            AtomicWrite(_) if !self.limits.atomic_write => return Err(BadWqe::NotOnCard),
             Datagram { .. } => self.kind.is_datagram(),
             Send(Extra::Invalidate(_)) | Read(_) | AtomicWrite(_) | Flush { .. } => {
                 self.kind == QpKind::Rc
@@ -122,6 +128,11 @@ impl Rules {
             (action, Payload::Inline { .. }) if action.fills_buffer() => {
                 return Err(BadWqe::InlineResponse)
             }
+            (Read(_), Payload::Sges { count })
+                if count > self.limits.read_sges && count <= self.max_sges =>
+            {
+                return Err(BadWqe::TooManyReadSges)
+            }
             (_, Payload::Inline { len }) => {
                 let to = room.as_mut_bytes().get_mut(..len as usize);
                 let to = to.filter(|_| len <= self.max_inline);
@@ -133,7 +144,7 @@ impl Rules {
                 request.len = match (action, total_len(list, self.max_sge_len)?) {
                     (CompareSwap { .. } | FetchAdd(..), ..8) => return Err(BadWqe::AtomicTooShort),
                     (CompareSwap { .. } | FetchAdd(..), _) => 8,
-                    (_, len) if len <= MAX_MESSAGE.into() => len as u32,
+                    (_, len) if len <= self.limits.message.into() => len as u32,
                     _ => return Err(BadWqe::MessageTooLong),
                 };
                 request.data = Data::Sges(count as u8);

@@ -7,7 +7,6 @@ use super::{
     ring::{Consumer, Ring},
     Abi, Data, Destination, Request, Rules, SendPoster, User,
 };
-use crate::limits::MAX_SGE;
 use kernel::{prelude::*, sync::Arc};
 use rdma::{
     base::sync::SpinLockIrq,
@@ -40,13 +39,14 @@ impl SendQueue {
         const SGE: u32 = size_of::<Sge>() as u32;
         // An ATOMIC WRITE keeps its value there, so there is always some room.
         let stride = rules.max_inline.div_ceil(SGE).max(rules.max_sges).max(1);
-        rules.max_inline = stride.checked_mul(SGE).ok_or(EINVAL)?;
-        rules.max_sges = stride.min(MAX_SGE);
+        let room = stride.checked_mul(SGE).ok_or(EINVAL)?;
+        rules.max_inline = room.min(rules.limits.inline);
+        rules.max_sges = stride.min(rules.limits.sges);
 
         let stride = stride as usize;
         let source = match abi {
             Some(abi) => {
-                let ring = Ring::new(entries, abi.send_header_size() + rules.max_inline as usize)?;
+                let ring = Ring::new(entries, abi.send_header_size() + room as usize)?;
                 Source::User(abi, Consumer::new(ring))
             }
             None => {

@@ -7,7 +7,7 @@ use crate::{
     counters::Counter,
     ids::{Key, QpNumber},
     inject::FAIL_QP,
-    memory::{self, Accessor, Bind, Denied, FastReg, Need, Range, Refusal},
+    memory::{self, Accessor, Bind, Denied, FastReg, Need, Purpose, Range, Refusal},
     protocol::{
         context::{
             Completion, Consumer, Context, Fault, Hold, Instant, Keys, Lookup, Platform, Scheduler,
@@ -104,6 +104,10 @@ impl Consumer for Cx<'_> {
     fn receiver(self) -> Accessor {
         Accessor {
             pd: self.qp.receives.pd,
+            purpose: Some(match self.qp.shares_receives {
+                true => Purpose::SharedReceive,
+                false => Purpose::Receive,
+            }),
             ..self.qp.who
         }
     }
@@ -124,6 +128,10 @@ impl Consumer for Cx<'_> {
     #[inline]
     fn address_handle(self, number: u32) -> Option<Destination> {
         self.port().resolve(self.bh, self.qp.who.pd, number)
+    }
+
+    fn has_atomic_write(self) -> bool {
+        self.qp.limits.atomic_write
     }
 
     fn shares_receives(self) -> bool {

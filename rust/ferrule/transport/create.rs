@@ -4,9 +4,9 @@
 
 use super::{line::Place, sends::Sends, Port, Qp};
 use crate::{
+    card::QpLimits,
     check::{Watch, Watched},
     ids::{PdId, QpNumber},
-    limits::{MAX_INLINE, MAX_SGE, MAX_WR},
     memory::Accessor,
     protocol::{Requester, Responder},
     queue::{Cq, RecvQueue, Reply, Rules, SendQueue, User},
@@ -37,6 +37,7 @@ pub(crate) struct Parts<'a> {
     pub(crate) pd: PdId,
     pub(crate) kind: QpKind,
     pub(crate) capacity: QpCapacity,
+    pub(crate) limits: QpLimits,
     pub(crate) signal_all: bool,
     pub(crate) send_cq: Arc<Cq>,
     pub(crate) recv_cq: Arc<Cq>,
@@ -50,7 +51,12 @@ impl Qp {
     /// Makes a queue pair, which stays alive until [`Qp::destroy`].
     pub(crate) fn new(parts: Parts<'_>) -> Result<Arc<Self>> {
         let (port, kind, asked) = (parts.port, parts.kind, parts.capacity);
-        if asked.send_wr > MAX_WR || asked.send_sge > MAX_SGE || asked.inline > MAX_INLINE {
+        let limits = parts.limits;
+        let fits = |requests, sges| requests <= limits.requests && sges <= limits.sges;
+        if !fits(asked.send_wr, asked.send_sge)
+            || asked.inline > limits.inline
+            || (parts.srq.is_none() && !fits(asked.recv_wr, asked.recv_sge))
+        {
             return Err(EINVAL);
         }
         let rules = Rules {
@@ -59,6 +65,7 @@ impl Qp {
             max_sges: asked.send_sge,
             max_inline: asked.inline,
             max_sge_len: port.memory.max_sge_len(),
+            limits,
         };
         let abi = parts.user.as_ref().map(|user| *user.context());
         let checked = (abi.is_some() && port.settings.check()).then(Process::current);
@@ -88,18 +95,20 @@ impl Qp {
             _ => NUMBERS,
         })?;
         let (number, responder) = (QpNumber(place.number()), Responder::new(kind)?);
-        let mut capacity = QpCapacity {
+        let mut capacity = limits.cap(QpCapacity {
             send_wr: sends.capacity(),
             send_sge: sends.rules().max_sges,
             inline: sends.rules().max_inline,
             recv_wr: own.max_wr,
             recv_sge: own.max_sge,
-        };
+        });
         let poster = sends.poster();
         let who = Accessor {
             pd: parts.pd,
             qp: number,
             kernel: abi.is_none(),
+            pinned_only: limits.pinned_only,
+            purpose: None,
         };
         let watch = checked.map(|process| {
             // A card need not grant more than it was asked for.
@@ -127,6 +136,7 @@ impl Qp {
             handle: parts.handle,
             upcall: parts.upcall,
             capacity,
+            limits,
             send_cq: parts.send_cq,
             recv_cq: parts.recv_cq,
             receives,

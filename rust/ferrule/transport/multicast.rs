@@ -3,6 +3,7 @@
 //! Which queue pairs receive which multicast groups.
 
 use crate::{
+    card::QpLimits,
     ids::QpNumber,
     limits::{MAX_MCAST_GROUPS, MAX_MCAST_MEMBERS},
     wire::Endpoint,
@@ -10,7 +11,10 @@ use crate::{
 use core::net::IpAddr;
 use kernel::{new_mutex, prelude::*, sync::Mutex};
 use rdma::{
-    base::sync::{Bh, SpinLockBh},
+    base::{
+        sync::{Bh, SpinLockBh},
+        unsupported,
+    },
     new_spinlock_bh,
 };
 
@@ -49,7 +53,16 @@ impl Groups {
         group.map(|group| group.members)
     }
 
-    pub(super) fn attach(&self, endpoint: &Endpoint, address: IpAddr, qp: QpNumber) -> Result {
+    pub(super) fn attach(
+        &self,
+        endpoint: &Endpoint,
+        address: IpAddr,
+        qp: QpNumber,
+        limits: &QpLimits,
+    ) -> Result {
+        if limits.groups == 0 || limits.members == 0 {
+            return Err(unsupported());
+        }
         if !address.is_multicast() {
             return Err(EINVAL);
         }
@@ -59,12 +72,17 @@ impl Groups {
                 // The core filters repeats, so this has another LID. It would count on a detach
                 // for each, and never destroy a queue pair that fails one.
                 Some(group) if group.members.contains(&Some(qp)) => Err(EINVAL),
+                Some(group)
+                    if group.members.iter().flatten().count() >= limits.members as usize =>
+                {
+                    Err(ENOMEM)
+                }
                 Some(group) => {
                     let free = group.members.iter_mut().find(|member| member.is_none());
                     *free.ok_or(ENOMEM)? = Some(qp);
                     Ok(true)
                 }
-                None => match groups.len() < MAX_MCAST_GROUPS as usize {
+                None => match groups.len() < limits.groups as usize {
                     true => Ok(false),
                     false => Err(ENOMEM),
                 },

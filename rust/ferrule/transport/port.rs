@@ -4,6 +4,7 @@
 
 use super::{ah::AhEntry, journal::Journal, line::Line, multicast::Groups, Cx, Qp};
 use crate::{
+    card::QpLimits,
     check::Checker,
     counters::{Counter, Counters},
     ids::QpNumber,
@@ -148,8 +149,8 @@ impl Port {
         Destination { path, local }
     }
 
-    pub(super) fn attach(&self, group: IpAddr, qp: QpNumber) -> Result {
-        self.groups.attach(&self.endpoint, group, qp)
+    pub(super) fn attach(&self, group: IpAddr, qp: QpNumber, limits: &QpLimits) -> Result {
+        self.groups.attach(&self.endpoint, group, qp, limits)
     }
 
     pub(super) fn detach(&self, group: IpAddr, qp: QpNumber) -> Result {

@@ -4,6 +4,7 @@
 
 use super::{context::Kernel, Port};
 use crate::{
+    card::QpLimits,
     check::Watch,
     ids::QpNumber,
     memory::Accessor,
@@ -32,6 +33,7 @@ pub(crate) struct Qp {
     pub(super) handle: QpHandle,
     pub(super) upcall: Arc<Upcall>,
     pub(super) capacity: QpCapacity,
+    pub(super) limits: QpLimits,
     pub(super) send_cq: Arc<Cq>,
     pub(super) recv_cq: Arc<Cq>,
     pub(super) receives: Arc<RecvQueue>,
@@ -81,7 +83,7 @@ impl Qp {
     }
 
     pub(crate) fn attach(&self, group: IpAddr) -> Result {
-        self.port.attach(group, self.number())
+        self.port.attach(group, self.number(), &self.limits)
     }
 
     pub(crate) fn detach(&self, group: IpAddr) -> Result {

@@ -3,12 +3,9 @@
 //! Changing and querying a queue pair, with both of its halves locked.
 
 use super::{context::Kernel, Cx, Qp};
-use crate::{
-    limits::MAX_RD_ATOMIC,
-    protocol::{
-        state::{self, Change},
-        Caller, Cause, Requester, Responder,
-    },
+use crate::protocol::{
+    state::{self, Change},
+    Caller, Cause, Requester, Responder,
 };
 use kernel::{
     prelude::*,
@@ -39,10 +36,11 @@ impl Qp {
     pub(crate) fn modify(self: &Arc<Self>, change: &QpChange<'_>) -> Result {
         let state = self.locked(|cx, requester, responder| {
             let from = self.state();
-            let (to, settings) = change.apply(self.kind, from, *requester.settings())?;
-            if settings.max_rd_atomic.max(settings.max_dest_rd_atomic) > MAX_RD_ATOMIC {
+            let (to, mut settings) = change.apply(self.kind, from, *requester.settings())?;
+            if !self.limits.allows_depths(&settings) {
                 return Err(EINVAL);
             }
+            settings.access = self.limits.grant(settings.access);
             // Requests in progress were cut into packets for the path that they started on.
             if from == QpState::Sqd && to == QpState::Sqd && requester.is_busy() {
                 return Err(EBUSY);
@@ -54,6 +52,10 @@ impl Qp {
                 if from == QpState::Sqe || to == QpState::Error {
                     watch.admit_all();
                 }
+            }
+            let connects = (from, to) == (QpState::Init, QpState::Rtr) && !self.kind.is_datagram();
+            if connects && self.limits.strict_mtu && settings.mtu > self.port.mtu() {
+                return Err(EINVAL);
             }
             let peer = settings.address.filter(|_| !self.kind.is_datagram());
             let peer = peer.map(|address| self.port.destination(&address, false));

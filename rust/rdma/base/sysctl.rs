@@ -20,6 +20,9 @@ use kernel::{
 pub trait Table: Send + Sync + 'static {
     /// Each setting with the name of its file, always in the same order.
     fn entries(&self) -> impl Iterator<Item = (&'static CStr, &dyn Setting)>;
+
+    /// Runs after a setting was written, before the write returns. May sleep.
+    fn changed(&self) {}
 }
 
 /// What the files of a directory point to.
@@ -125,7 +128,11 @@ impl<T: Table> Contents<T> {
                 pr_err!("{}/{} must be {}\n", path, name, setting.allowed());
                 Err(EINVAL)
             }
-            result => result.map(|()| text.len()),
+            Err(error) => Err(error),
+            Ok(()) => {
+                self.table.changed();
+                Ok(text.len())
+            }
         }
     }
 

@@ -48,10 +48,18 @@ kernel::impl_flags!(
     }
 );
 
-/// For each service, what works on explicit and implicit on-demand regions.
+impl OdpOps {
+    /// The known operations among `bits`.
+    pub const fn from_bits(bits: u32) -> Self {
+        Self(bits & Self::all_bits())
+    }
+}
+
+/// Whether there are implicit on-demand regions, and for each service what works on either kind.
 #[derive(Clone, Copy)]
 #[allow(missing_docs)]
 pub struct OdpCaps {
+    pub implicit: bool,
     pub rc: OdpOps,
     pub uc: OdpOps,
     pub ud: OdpOps,
@@ -90,9 +98,11 @@ pub struct DeviceAttributes {
     pub vendor_id: u32,
     pub vendor_part_id: u32,
     pub page_size_cap: u64,
+    pub max_mr_size: u64,
     pub max_qp: u32,
     pub max_qp_wr: u32,
     pub max_sge: u32,
+    pub max_sge_rd: u32,
     pub max_cq: u32,
     pub max_cqe: u32,
     pub max_mr: u32,
@@ -100,13 +110,18 @@ pub struct DeviceAttributes {
     pub max_pd: u32,
     pub max_ah: u32,
     pub max_srq: u32,
+    pub max_srq_wr: u32,
+    pub max_srq_sge: u32,
     pub max_qp_rd_atom: u32,
+    pub max_qp_init_rd_atom: u32,
     pub max_mcast_grp: u32,
     pub max_mcast_qp_attach: u32,
     pub max_fast_reg_page_list_len: u32,
     /// The longest that a responder takes to acknowledge: 4.096 us times two to this power.
     pub local_ca_ack_delay: u8,
     pub features: Features,
+    /// Whether there are compare-and-swap and fetch-and-add.
+    pub atomics: bool,
     /// Whether fast registration takes lists with holes.
     pub sg_gaps: bool,
     /// `None` for a device without on-demand paging.
@@ -123,7 +138,7 @@ impl DeviceAttributes {
         let flag = |on: bool, flag: u32| if on { u64::from(flag) } else { 0 };
         let mut raw = ib_device_attr {
             sys_image_guid: guid,
-            max_mr_size: u64::MAX,
+            max_mr_size: self.max_mr_size,
             page_size_cap: self.page_size_cap,
             vendor_id: self.vendor_id,
             vendor_part_id: self.vendor_part_id,
@@ -137,15 +152,19 @@ impl DeviceAttributes {
                 | flag(self.odp.is_some(), IBK_ON_DEMAND_PAGING),
             max_send_sge: int(self.max_sge),
             max_recv_sge: int(self.max_sge),
-            max_sge_rd: int(self.max_sge),
+            max_sge_rd: int(self.max_sge_rd),
             max_cq: int(self.max_cq),
             max_cqe: int(self.max_cqe),
             max_mr: int(self.max_mr),
             max_pd: int(self.max_pd),
             max_qp_rd_atom: int(self.max_qp_rd_atom),
-            max_qp_init_rd_atom: int(self.max_qp_rd_atom),
+            max_qp_init_rd_atom: int(self.max_qp_init_rd_atom),
             max_res_rd_atom: int(self.max_qp_rd_atom.saturating_mul(self.max_qp)),
-            atomic_cap: IB_ATOMIC_HCA,
+            atomic_cap: if self.atomics {
+                IB_ATOMIC_HCA
+            } else {
+                IB_ATOMIC_NONE
+            },
             max_mw: int(self.max_mw),
             max_mcast_grp: int(self.max_mcast_grp),
             max_mcast_qp_attach: int(self.max_mcast_qp_attach),
@@ -154,15 +173,16 @@ impl DeviceAttributes {
                 .saturating_mul(self.max_mcast_qp_attach)),
             max_ah: int(self.max_ah),
             max_srq: int(self.max_srq),
-            max_srq_wr: int(self.max_qp_wr),
-            max_srq_sge: int(self.max_sge),
+            max_srq_wr: int(self.max_srq_wr),
+            max_srq_sge: int(self.max_srq_sge),
             max_fast_reg_page_list_len: self.max_fast_reg_page_list_len,
             max_pkeys: 1,
             local_ca_ack_delay: self.local_ca_ack_delay,
             ..Default::default()
         };
         if let Some(odp) = self.odp {
-            raw.odp_caps.general_caps = (IB_ODP_SUPPORT | IB_ODP_SUPPORT_IMPLICIT).into();
+            raw.odp_caps.general_caps =
+                u64::from(IB_ODP_SUPPORT) | flag(odp.implicit, IB_ODP_SUPPORT_IMPLICIT);
             let caps = &mut raw.odp_caps.per_transport_caps;
             caps.rc_odp_caps = odp.rc.into();
             caps.uc_odp_caps = odp.uc.into();

@@ -32,7 +32,7 @@ pub trait Provider: Sized + Send + Sync + 'static {
     /// Names the device.
     fn identity(&self) -> Identity;
 
-    /// Reports the device's limits and features.
+    /// Reports the device's limits and features. Those of a link may follow its settings.
     fn attributes(&self) -> DeviceAttributes;
 
     /// Reports the state of the port.
@@ -115,6 +115,31 @@ impl<T: Provider> Device<T> {
     #[inline]
     pub fn as_raw(&self) -> *mut ib_device {
         self.0.as_raw()
+    }
+
+    /// Renews the copy of the limits and features that the core took at registration.
+    ///
+    /// Kernel users, `ibv_query_device` and the core's own checks read that copy, with no lock. They
+    /// may see some fields old and some new. Of two calls that overlap, either may win each field.
+    pub(crate) fn renew_attributes(&self) {
+        let (raw, mut new) = (self.as_raw(), bindings::ib_device_attr::default());
+        // SAFETY: The device is ours and `new` is writable.
+        unsafe { Self::query_device(raw, &mut new, core::ptr::null_mut()) };
+        macro_rules! store {
+            ($($($field:ident).+),+) => {
+                // SAFETY: The device is valid, and no Rust code refers to these fields. Each is an
+                // aligned integer, stored as `WRITE_ONCE` would.
+                $(unsafe { (&raw mut (*raw).attrs.$($field).+).write_volatile(new.$($field).+) };)+
+            };
+        }
+        store! {
+            device_cap_flags, kernel_cap_flags, atomic_cap, max_mr_size, max_qp, max_qp_wr,
+            max_send_sge, max_recv_sge, max_sge_rd, max_cq, max_cqe, max_mr, max_mw, max_pd, max_ah,
+            max_srq, max_srq_wr, max_srq_sge, max_qp_rd_atom, max_qp_init_rd_atom, max_res_rd_atom,
+            max_mcast_grp, max_mcast_qp_attach, max_total_mcast_qp_attach, odp_caps.general_caps,
+            odp_caps.per_transport_caps.rc_odp_caps, odp_caps.per_transport_caps.uc_odp_caps,
+            odp_caps.per_transport_caps.ud_odp_caps
+        }
     }
 
     /// Adds the verbs of this file to `ops`.

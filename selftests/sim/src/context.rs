@@ -149,11 +149,17 @@ impl Consumer for Cx<'_> {
             pd: PdId(1),
             qp: QpNumber(self.qp as u32),
             kernel: false,
+            pinned_only: 0,
+            purpose: None,
         }
     }
 
     fn receiver(self) -> Accessor {
         self.accessor()
+    }
+
+    fn has_atomic_write(self) -> bool {
+        true
     }
 
     fn state(self) -> QpState {

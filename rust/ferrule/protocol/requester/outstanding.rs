@@ -7,12 +7,12 @@
 use super::sequence::Psns;
 use crate::{
     ids::Key,
-    memory::{Accessor, Need},
+    memory::{Accessor, Need, Purpose},
     protocol::{
         buffer::{Buffer, Place, Source},
         context::SendQueue,
     },
-    queue::{Data, Destination, Fifo, Request},
+    queue::{Action, Data, Destination, Fifo, Request},
 };
 use kernel::prelude::*;
 use rdma::ib::{Sge, Status};
@@ -155,8 +155,14 @@ impl<Q: SendQueue> Outstanding<Q> {
             let bytes = room.as_bytes().get(..request.len as usize);
             return Source::Bytes(bytes.unwrap_or_default().into());
         };
+        let purpose = Some(match request.action {
+            Action::Write(..) => Purpose::Write,
+            Action::Read(_) => Purpose::Read,
+            Action::CompareSwap { .. } | Action::FetchAdd(..) => Purpose::Atomic,
+            _ => Purpose::Send,
+        });
         Source::Memory(Buffer {
-            who,
+            who: Accessor { purpose, ..who },
             place: Place::Request(room.get(..count.into()).unwrap_or_default()),
             need: match request.action.fills_buffer() {
                 true => Need::LocalWrite,

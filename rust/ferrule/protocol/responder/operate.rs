@@ -66,6 +66,9 @@ impl Executor {
         incoming: &Incoming<'_>,
     ) -> Result<Reply, Stop> {
         match (incoming.op, incoming.data.len) {
+            (Op::AtomicWrite(_), _) if !cx.has_atomic_write() => {
+                Err(Stop::invalid(Cause::UnknownOpcode))
+            }
             (Op::AtomicWrite(Reth { iova, key, len: 8 }), 8) => {
                 self.allow(AccessFlag::RemoteWrite)?;
                 let mut bytes = [0; 8];

@@ -8,21 +8,47 @@
 
 use super::{links, list::Link, LinkDriver};
 use crate::{
-    base::{netdev::Rtnl, sysctl::Directory},
-    verbs::{Device, Provider},
+    base::{
+        netdev::Rtnl,
+        setting::Setting,
+        sysctl::{Directory, Table},
+    },
+    verbs::{Device, DeviceHandle, Provider},
 };
 use bindings::ib_device;
 use kernel::{
     error::{from_result, to_result},
+    new_mutex,
     prelude::*,
     str::CString,
+    sync::{Arc, Mutex},
     types::Opaque,
 };
 
+/// A link's settings, which its device's attributes follow.
+#[pin_data]
+struct LinkTable<D: LinkDriver> {
+    settings: Arc<D::Settings>,
+    /// The lock makes the last renewal of the attributes see the last write.
+    #[pin]
+    device: Mutex<DeviceHandle<D::Device>>,
+}
+
+impl<D: LinkDriver> Table for LinkTable<D> {
+    fn entries(&self) -> impl Iterator<Item = (&'static CStr, &dyn Setting)> {
+        self.settings.entries()
+    }
+
+    fn changed(&self) {
+        self.settings.changed();
+        self.device.lock().with(Device::renew_attributes);
+    }
+}
+
 /// A link's directory in the initial network namespace, and in its interface's if that is another.
 pub(super) struct Sysctls<D: LinkDriver> {
-    _initial: Directory<D::Settings>,
-    _own: Option<Directory<D::Settings>>,
+    _initial: Directory<LinkTable<D>>,
+    _own: Option<Directory<LinkTable<D>>>,
 }
 
 /// Makes the sysctls of a link under its present name, in place of any under an earlier one.
@@ -60,10 +86,14 @@ unsafe fn publish<D: LinkDriver>(raw: *mut ib_device) -> Result {
         path.push(if byte == b'/' { b'!' } else { byte }, GFP_KERNEL)?;
     }
     let path = CStr::from_bytes_with_nul(&path).map_err(|_| EINVAL)?;
+    let table = pin_init!(LinkTable::<D> {
+        settings: D::settings(device),
+        device <- new_mutex!(DeviceHandle::new(device)),
+    });
+    let table = Arc::pin_init(table, GFP_KERNEL)?;
     // SAFETY: The initial namespace never ends. The interface is in the other one, under the RTNL.
     // It leaves before that namespace ends, and `Follower` drops the sysctls as it does.
-    let show_in =
-        |net| unsafe { Directory::new(net, CString::try_from(path)?, D::settings(device)) };
+    let show_in = |net| unsafe { Directory::new(net, CString::try_from(path)?, table.clone()) };
     let (initial, own) = (&raw mut bindings::init_net, device.netdev().net());
     link.sysctls = Some(Sysctls {
         _initial: show_in(initial)?,

@@ -4,14 +4,14 @@
 
 #[path = "../../../../rust/ferrule/memory/access.rs"]
 mod access;
-#[path = "../../../../rust/ferrule/memory/refusal.rs"]
-mod refusal;
 #[path = "../../../../rust/ferrule/memory/keys/fifo.rs"]
 mod fifo;
 #[path = "../../../../rust/ferrule/memory/keys/grant.rs"]
 mod grant;
+#[path = "../../../../rust/ferrule/memory/refusal.rs"]
+mod refusal;
 #[path = "../../../../rust/ferrule/memory/paging/streams.rs"]
 mod streams;
 
-pub(crate) use access::{Accessor, Bind, FastReg, Need, Range};
+pub(crate) use access::{Accessor, Bind, FastReg, Need, Purpose, Range};
 pub(crate) use refusal::{Refusal, Rule};
