@@ -4,12 +4,13 @@
 import os
 import sys
 
-from . import root, sandbox, steps
+from . import card, root, sandbox, steps
 
 
 def main() -> int:
     """Hand the command line to harness.cli inside the root."""
     sandbox.check_host()
+    card.choose(sys.argv[1])
     command = sandbox.command(root.ensure(), ["python3", "-B", "-m", "harness.cli", *sys.argv[1:]])
     os.execvp(command[0], command)
 

@@ -10,7 +10,20 @@ import sys
 from collections.abc import Callable, Collection
 from pathlib import Path
 
-from . import analyzer, build, docs, findings, kernel, lint, package, paths, steps, suite, testbed
+from . import (
+    analyzer,
+    build,
+    card,
+    docs,
+    findings,
+    kernel,
+    lint,
+    package,
+    paths,
+    steps,
+    suite,
+    testbed,
+)
 from .machine import MACHINES, Machine
 from .testbed import Setup
 
@@ -85,7 +98,9 @@ def _session(setup: Setup, name: str, script: str, timeout: int, seed: int | Non
     """
     checking = "" if seed is None else f"check=1 check_seed={seed} "
     with testbed.booted(setup, name) as bed:
-        bed.load(checking + _variable("MODULE"))
+        if mtu := card.interface_mtu():
+            bed.must("setting the card's MTU", f"ip link set $FERRULE_NETDEV mtu {mtu}")
+        bed.load(checking + card.parameters() + _variable("MODULE"))
         outcomes = bed.run(script, timeout, echo=True)
         try:
             # They may well explain a time-out.

@@ -142,6 +142,10 @@ def _dkms() -> None:
                 grep -q libferrule-preload /proc/self/maps
                 {_TRAFFIC}""",
             )
+            bed.must(
+                "giving the link a card's limits",
+                "ferrule-card e810 fer0; ibv_devinfo -v | grep 'max_qp_wr:.*4063'",
+            )
         _inside(system, "purging the package", "dpkg --purge ferrule-dkms")
         if left := [*system.glob("usr/lib/modules/*/updates/*/ferrule*")]:
             raise steps.Error(f"purging the package left {left[0]}")

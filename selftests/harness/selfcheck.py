@@ -6,7 +6,17 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from . import console, findings, paths, results, sandbox, selfcheck_layers, sim, steps
+from . import (
+    console,
+    findings,
+    paths,
+    results,
+    sandbox,
+    selfcheck_cards,
+    selfcheck_layers,
+    sim,
+    steps,
+)
 from .results import Report
 
 # A test's output and exit status, and the cases passed, failed and skipped.
@@ -142,5 +152,7 @@ def run(report: Report) -> None:
     report.attempt("harness/private-tmp", _private_tmp)
     report.attempt("harness/builds-at-once", _builds_at_once)
     report.attempt("harness/findings", _findings)
+    report.attempt("harness/card-listings", selfcheck_cards.listings)
+    report.attempt("harness/card-variable", selfcheck_cards.variable)
     report.attempt("harness/layers", selfcheck_layers.imports)
     report.attempt("harness/shims", selfcheck_layers.shims)
