@@ -2,7 +2,10 @@
 
 //! What the watches of one link share: the list of findings, and which rules are turned off.
 
-use super::finding::{Finding, Rule};
+use super::{
+    finding::{Finding, Rule},
+    rules::queue_race::Fills,
+};
 use crate::settings::Settings;
 use core::fmt;
 use kernel::{
@@ -49,16 +52,20 @@ pub(crate) struct Checker {
     /// How often watched queue pairs have written to the buffer of a work request.
     pub(super) stores: Atomic<u64>,
     #[pin]
+    pub(super) fills: SpinLockBh<Fills>,
+    #[pin]
     list: SpinLockBh<List>,
 }
 
 impl Checker {
     pub(crate) fn new(link: &CStr, settings: Arc<Settings>) -> Result<Arc<Self>> {
         let findings = KVVec::with_capacity(KEPT, GFP_KERNEL)?;
+        let fills = Fills::new()?;
         let checker = try_pin_init!(Self {
             link: CString::try_from(link)?,
             settings,
             stores: Atomic::new(0),
+            fills <- new_spinlock_bh!(fills),
             list <- new_spinlock_bh!(List { findings, dropped: 0 }),
         });
         Arc::pin_init(checker, GFP_KERNEL)

@@ -2,7 +2,7 @@
 
 //! The completions of a watched send queue, which reach their queue some ticks after the work.
 
-use super::dice::Dice;
+use super::{dice::Dice, overtaking::MAX_GROUP};
 use crate::queue::{Cq, Fifo};
 use core::ops::RangeInclusive;
 use kernel::{prelude::*, sync::Arc};
@@ -34,6 +34,8 @@ pub(super) struct Lost(pub(super) u64);
 pub(super) struct Late {
     cq: Arc<Cq>,
     waiting: Fifo<Waiting>,
+    /// Those of a group that runs out of order, as it was posted, each with what it covers.
+    parked: KVec<Option<(Completion, u64)>>,
     dice: Dice,
     ticks: u64,
     /// How many requests the program can know to have ended, by the completions that it was given.
@@ -46,6 +48,7 @@ impl Late {
         Ok(Self {
             cq,
             waiting: Fifo::new(entries)?,
+            parked: KVec::from_elem(None, MAX_GROUP, GFP_KERNEL_ACCOUNT)?,
             dice,
             ticks: 0,
             reported: 0,
@@ -70,6 +73,30 @@ impl Late {
             Status::Success if self.waiting.len() < self.waiting.capacity() => Ok(()),
             _ => self.deliver_all(),
         }
+    }
+
+    /// Keeps the completion of a group's request with this `index`, until [`Late::unpark`].
+    pub(super) fn park(&mut self, index: u64, completion: &Completion, covers: u64) {
+        if let Some(slot) = self.parked.get_mut(index as usize) {
+            *slot = Some((*completion, covers));
+        }
+    }
+
+    /// Takes the completions of a group that has ended. None that follows an error succeeds.
+    pub(super) fn unpark(&mut self) -> Result<(), Lost> {
+        let (mut result, mut failed) = (Ok(()), false);
+        for index in 0..MAX_GROUP {
+            let parked = self.parked.get_mut(index).and_then(Option::take);
+            if let Some((mut completion, covers)) = parked {
+                if failed {
+                    completion.status = Status::Flushed;
+                }
+                // A READ can be flushed by a request that overtook it, whose own error must stand.
+                failed |= !matches!(completion.status, Status::Success | Status::Flushed);
+                result = result.and(self.add(&completion, covers));
+            }
+        }
+        result
     }
 
     pub(super) fn tick(&mut self) -> Result<(), Lost> {
@@ -110,6 +137,7 @@ impl Late {
     /// The send queue has forgotten its requests, of which there have been `posted`.
     pub(super) fn clear(&mut self, posted: u64) {
         self.waiting.retain(|_| false);
+        self.parked.fill(None);
         (self.reported, self.unpolled) = (posted, None);
     }
 }

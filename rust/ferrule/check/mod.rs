@@ -18,6 +18,7 @@ mod dice;
 mod finding;
 mod gate;
 mod late;
+mod overtaking;
 mod posts;
 mod rules;
 mod schedule;

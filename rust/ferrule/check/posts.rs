@@ -17,6 +17,8 @@ pub(super) struct Record {
     pub(super) request: Request,
     /// The number of its address handle.
     pub(super) ah: Option<u32>,
+    /// Whether it conflicts with an earlier request that it does not wait for.
+    pub(super) lacks_fence: bool,
     /// The tick at which the requester gets it.
     pub(super) due: u64,
     pub(super) snapshot: Option<Snapshot>,
@@ -28,7 +30,7 @@ pub(super) struct Record {
 #[derive(Clone, Copy)]
 pub(super) struct Post<'a> {
     pub(super) request: &'a Request,
-    sges: &'a [Sge],
+    pub(super) sges: &'a [Sge],
 }
 
 /// The parts of `sges` that hold their first `len` bytes.
@@ -41,6 +43,18 @@ pub(super) fn ranges(sges: &[Sge], mut len: u64) -> impl Iterator<Item = Range> 
             iova: Iova(sge.addr),
             len: used as u32,
         })
+    })
+}
+
+/// The bytes that both cover. Addresses under different keys cannot be compared.
+pub(super) fn overlap(a: Range, b: Range) -> Option<Range> {
+    let end = |range: Range| range.iova.0.saturating_add(range.len.into());
+    let start = a.iova.0.max(b.iova.0);
+    let len = end(a).min(end(b)).saturating_sub(start);
+    (a.key == b.key && len != 0).then_some(Range {
+        key: a.key,
+        iova: Iova(start),
+        len: len as u32,
     })
 }
 

@@ -9,17 +9,19 @@
 use super::{
     dice::Dice,
     gate::Gate,
+    overtaking::Group,
     posts::{Post, Posts, Record},
     rules::{
+        atomic_length,
         buffer_changed::{self, Snapshot},
-        cq_overrun, datagram_length, missing_fence, rd_atomic,
+        cq_overrun, datagram_length, inline_length, missing_fence, queue_race, rd_atomic,
         released::{self, Object},
-        sq_overrun, stale_mr,
+        sq_overrun, stale_mr, window_length,
     },
     Watch,
 };
 use crate::{limits::MAX_SGE, queue::Request};
-use core::ops::RangeInclusive;
+use core::ops::{Range, RangeInclusive};
 use kernel::time::{Instant, Monotonic};
 use rdma::{
     base::sync::{cond_resched, Bh},
@@ -36,14 +38,20 @@ const COLD_REQUESTS: u64 = 4;
 const COLD_HOLD: RangeInclusive<u64> = 8..=10;
 const COLD_STRETCH: i64 = 8;
 
-/// What the rules need to know of a queue pair's surroundings, as they are at a doorbell.
+/// How many ticks a READ waits after the requests that overtake it.
+const LAG: RangeInclusive<u64> = 2..=4;
+
+/// What the watch needs to know of a queue pair's surroundings, as they are now.
 pub(crate) struct Connection {
     /// Whether requests can run. Those that will be flushed or refused break no rule.
     pub(crate) sending: bool,
     pub(crate) port_mtu: Mtu,
+    pub(crate) path_mtu: Mtu,
     pub(crate) max_rd_atomic: u8,
     /// Known only for a peer on this link.
     pub(crate) peer_max_dest_rd_atomic: Option<u8>,
+    /// How many receives the peer is known to have posted.
+    pub(crate) peer_receives: u32,
 }
 
 pub(super) struct Schedule {
@@ -56,6 +64,8 @@ pub(super) struct Schedule {
     summed: u64,
     /// How many requests had been posted with the latest READ or atomic.
     last_fill: u64,
+    /// The tick at which the READs that have been overtaken start.
+    reads_due: u64,
 }
 
 impl Schedule {
@@ -67,30 +77,95 @@ impl Schedule {
             quiet_until: Instant::now(),
             summed: 0,
             last_fill: 0,
+            reads_due: 0,
         }
     }
 
-    /// Applies the rules of a post to the request that `gate` has just seen.
-    fn judge(&self, watch: &Watch, gate: &Gate, post: Post<'_>, connection: &Connection) {
+    /// Applies the rules of a post to the request that `gate` has just seen, and says whether it
+    /// lacks a fence.
+    fn judge(&self, watch: &Watch, gate: &Gate, post: Post<'_>, connection: &Connection) -> bool {
         let (reported, polled) = watch.late.with(|late| (late.reported, late.polled()));
         let number = gate.seen - 1;
         let earlier = || self.posts.unfenced(reported..number, post.request);
         sq_overrun::check(watch, post, gate.seen, reported, polled);
         datagram_length::check(watch, post, connection.port_mtu);
-        missing_fence::check(watch, post, earlier());
+        inline_length::check(watch, post, connection.path_mtu);
+        atomic_length::check(watch, post);
+        window_length::check(watch, post);
+        queue_race::check(watch, post, number);
         if let Err(bad) = rd_atomic::check(watch, post, earlier(), connection) {
             watch.gate.with(|gate| gate.doom(number, bad));
         }
+        missing_fence::check(watch, post, earlier())
     }
 
     fn snapshot(&mut self, watch: &Watch, gate: &Gate, post: Post<'_>) -> Option<Snapshot> {
         let oldest = self.posts.get(gate.open).filter(|_| gate.open < gate.seen);
         let held = oldest.map_or(0, |(record, _)| self.summed - record.summed_before);
         // An earlier READ or atomic may yet fill this buffer, which behind a fence is no mistake.
-        let settled = self.last_fill <= gate.finished;
+        let settled = self.last_fill <= gate.released();
         let snapshot = settled.then(|| Snapshot::take(watch, post, held))??;
         self.summed += u64::from(post.request.len);
         Some(snapshot)
+    }
+
+    /// Applies the rules of a start to those of `numbers` that are due. Returns where they end.
+    fn start(&self, watch: &Watch, numbers: Range<u64>, sending: bool) -> u64 {
+        let mut end = numbers.start;
+        for (record, post) in numbers.map_while(|number| self.posts.get(number)) {
+            if record.due > self.ticks {
+                break;
+            }
+            if sending {
+                stale_mr::check_send(watch, &Bh::disable(), post);
+                buffer_changed::check(watch, post, record.snapshot);
+            }
+            end += 1;
+            cond_resched();
+        }
+        end
+    }
+
+    fn is_due(&self, number: u64) -> bool {
+        (self.posts.get(number)).is_some_and(|(record, _)| record.due <= self.ticks)
+    }
+
+    /// Lets go the requests whose time has come, up to the READs of the next group.
+    fn advance(&mut self, watch: &Watch, connection: &Connection) {
+        let gate = watch.gate.with(|gate| *gate);
+        let mut open = gate.open;
+        match gate.group.map(|group| group.numbers().end) {
+            Some(end) if open < end && self.ticks < self.reads_due => return,
+            end => open = open.max(end.unwrap_or(0)),
+        }
+        let group_at = |start: u64| {
+            // Every request that is ahead may take one of the peer's receives.
+            let receives =
+                u64::from(connection.peer_receives).saturating_sub(start - gate.finished);
+            let group = Group::find(
+                &self.posts,
+                start..gate.seen,
+                connection.max_rd_atomic,
+                receives,
+            );
+            group.filter(|_| connection.sending && gate.doomed.is_none())
+        };
+        let mut due = (open..gate.seen).take_while(|number| self.is_due(*number));
+        let next = due.find_map(group_at);
+        let in_order = open..next.map_or(gate.seen, |group| group.numbers().start);
+        let open = self.start(watch, in_order, connection.sending);
+
+        let next =
+            next.filter(|next| gate.group.is_none() && next.numbers().all(|n| self.is_due(n)));
+        let started = next.map_or(open, |next| self.start(watch, next.numbers(), true));
+        queue_race::forget(watch, started);
+        watch.gate.with(|gate| {
+            gate.open_to(open);
+            next.inspect(|next| gate.reorder(*next));
+        });
+        if next.is_some() {
+            self.reads_due = self.ticks + self.dice.roll(LAG);
+        }
     }
 }
 
@@ -110,9 +185,9 @@ impl Watch {
                 break;
             };
             let (gate, post) = (self.gate.with(|gate| *gate), Post::new(&request, room));
-            let (summed_before, mut snapshot) = (schedule.summed, None);
+            let (summed_before, mut snapshot, mut lacks_fence) = (schedule.summed, None, false);
             if connection.sending {
-                schedule.judge(self, &gate, post, connection);
+                lacks_fence = schedule.judge(self, &gate, post, connection);
                 snapshot = schedule.snapshot(self, &gate, post);
             }
             if request.action.fills_buffer() {
@@ -126,6 +201,7 @@ impl Watch {
             let record = Record {
                 request,
                 ah,
+                lacks_fence,
                 due: schedule.ticks + schedule.dice.roll(hold),
                 snapshot,
                 summed_before,
@@ -142,28 +218,14 @@ impl Watch {
 
     /// Delivers the completions and lets go the requests whose time has come. Returns false if a
     /// completion was lost.
-    pub(crate) fn tick(&self, sending: bool) -> bool {
+    pub(crate) fn tick(&self, connection: &Connection) -> bool {
         let schedule = &mut *self.schedule.lock();
         if (Instant::now() - schedule.quiet_until).is_negative() {
             return true;
         }
         schedule.ticks += 1;
         let delivered = cq_overrun::check(self, self.late.with(|late| late.tick()));
-
-        let Gate { open, seen, .. } = self.gate.with(|gate| *gate);
-        let mut due = open;
-        for (record, post) in (open..seen).map_while(|number| schedule.posts.get(number)) {
-            if record.due > schedule.ticks {
-                break;
-            }
-            if sending {
-                stale_mr::check_send(self, &Bh::disable(), post);
-                buffer_changed::check(self, post, record.snapshot);
-            }
-            due += 1;
-            cond_resched();
-        }
-        self.gate.with(|gate| gate.open_to(due));
+        schedule.advance(self, connection);
         delivered
     }
 
@@ -177,14 +239,17 @@ impl Watch {
 
     /// Whether a request or a completion waits for a tick.
     pub(crate) fn wants_tick(&self) -> bool {
-        self.gate.with(|gate| gate.open < gate.seen) || !self.late.with(|late| late.is_empty())
+        self.gate
+            .with(|gate| gate.open < gate.seen || gate.group.is_some())
+            || !self.late.with(|late| late.is_empty())
     }
 
     /// A process is about to release `object`.
     pub(crate) fn releasing(&self, object: Object) {
         let schedule = self.schedule.lock();
-        let Gate { finished, seen, .. } = self.gate.with(|gate| *gate);
-        let unfinished = (finished..seen).map_while(|number| schedule.posts.get(number));
+        let gate = self.gate.with(|gate| *gate);
+        let numbers = (gate.finished..gate.seen).map(|place| gate.number(place));
+        let unfinished = numbers.map_while(|number| schedule.posts.get(number));
         released::check(self, object, unfinished);
     }
 }

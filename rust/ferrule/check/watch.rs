@@ -8,7 +8,7 @@ use super::{
     gate::Gate,
     late::{Late, Lost},
     posts::Posts,
-    rules::{cq_overrun, path_mtu, stale_mr},
+    rules::{cq_overrun, path_mtu, queue_race, stale_mr},
     schedule::Schedule,
     Checker,
 };
@@ -44,7 +44,7 @@ pub(crate) struct Watched<'a> {
 
 #[pin_data]
 pub(crate) struct Watch {
-    checker: Arc<Checker>,
+    pub(super) checker: Arc<Checker>,
     process: Process,
     pub(super) who: Accessor,
     pub(super) memory: Arc<Memory>,
@@ -117,24 +117,25 @@ impl Watch {
         Delta::from_micros(self.checker.settings.check_delay().into())
     }
 
-    /// Has `take` read the first request that the watch has not seen, given how many unfinished
-    /// ones precede it. The caller has the requester's lock, as for the next four methods.
+    /// Has `take` read the first request that the watch has not seen, given how many precede it
+    /// in its queue. The caller has the requester's lock, as for the next six methods.
     pub(crate) fn see(&self, take: impl FnOnce(u32) -> Option<Request>) -> Option<Request> {
         self.gate.with(|gate| {
-            let request = take((gate.seen - gate.finished) as u32)?;
+            let request = take((gate.seen - gate.released()) as u32)?;
             gate.seen += 1;
             Some(request)
         })
     }
 
     /// Lets the requester `take` the request that `ahead` unfinished ones precede, if it is time.
+    /// `take` is told how many precede it in its queue.
     pub(crate) fn admit(
         &self,
         ahead: u32,
-        take: impl FnOnce() -> Option<Request>,
+        take: impl FnOnce(u32) -> Option<Request>,
     ) -> Option<Request> {
-        let failure = self.gate.with(|gate| gate.admit(ahead))?;
-        let mut request = take()?;
+        let (ahead, failure) = self.gate.with(|gate| gate.admit(ahead))?;
+        let mut request = take(ahead)?;
         if let Some(bad) = failure {
             request.action = Action::Invalid(bad);
         }
@@ -144,11 +145,22 @@ impl Watch {
     /// Holds no request back any longer, so that all can be flushed.
     pub(crate) fn admit_all(&self) {
         self.gate.with(|gate| gate.open_to(u64::MAX));
+        queue_race::forget(self, u64::MAX);
     }
 
-    /// The requester has ended its oldest request.
-    pub(crate) fn finished(&self) {
-        self.gate.with(|gate| gate.finished += 1);
+    /// The requester has ended its oldest request. Returns how many slots are now free.
+    pub(crate) fn finished(&self) -> u64 {
+        self.gate.with(Gate::finish)
+    }
+
+    /// Passes on the completions of requests that ran out of order, if all have ended. Returns false
+    /// if a completion was lost.
+    pub(crate) fn restore_order(&self) -> bool {
+        let ended = self.gate.with(|gate| {
+            let finished = gate.finished;
+            gate.group.take_if(|group| group.numbers().end <= finished)
+        });
+        ended.is_none() || cq_overrun::check(self, self.late.with(Late::unpark))
     }
 
     /// The send queue has forgotten its requests.
@@ -158,6 +170,7 @@ impl Watch {
             gate.seen
         });
         self.late.with(|late| late.clear(posted));
+        queue_race::forget(self, u64::MAX);
     }
 
     /// Takes the completion of the request that has just finished, and calls `start_ticks` if it is
@@ -167,9 +180,21 @@ impl Watch {
         completion: &Completion,
         start_ticks: impl FnOnce(),
     ) -> bool {
-        let covers = self.gate.with(|gate| gate.finished);
-        let (first, result) =
-            (self.late).with(|late| (late.is_empty(), late.add(completion, covers)));
+        let gate = self.gate.with(|gate| *gate);
+        let number = gate.number(gate.finished.saturating_sub(1));
+        let group = gate.group.map(|group| group.numbers());
+        let (first, result) = self.late.with(|late| {
+            let first = late.is_empty();
+            let earlier = match group {
+                Some(group) if group.contains(&number) => {
+                    late.park(number - group.start, completion, number + 1);
+                    return (false, Ok(()));
+                }
+                Some(_) => late.unpark(),
+                None => Ok(()),
+            };
+            (first, earlier.and(late.add(completion, number + 1)))
+        });
         if first {
             start_ticks();
         }

@@ -25,15 +25,16 @@ impl Qp {
         let own = self.settings(bh);
         let here = self.kind == QpKind::Rc && own.address.is_some_and(|address| address.is_own);
         let peer = self.port.qps.get(bh, own.dest_qp).filter(|_| here);
-        let peer = peer.map(|peer| peer.settings(bh));
+        // A peer that does not name this queue pair yet has not chosen its limit.
+        let peer = (peer.map(|peer| (peer, peer.settings(bh))))
+            .filter(|(_, settings)| QpNumber(settings.dest_qp) == self.number());
         Connection {
             sending: is_sending(self.state()),
             port_mtu: self.port.mtu(),
+            path_mtu: own.mtu,
             max_rd_atomic: own.max_rd_atomic,
-            // A peer that does not name this queue pair yet has not chosen its limit.
-            peer_max_dest_rd_atomic: peer
-                .filter(|peer| QpNumber(peer.dest_qp) == self.number())
-                .map(|peer| peer.max_dest_rd_atomic),
+            peer_max_dest_rd_atomic: peer.map(|(_, settings)| settings.max_dest_rd_atomic),
+            peer_receives: peer.map_or(0, |(peer, _)| peer.receives.len(bh)),
         }
     }
 
@@ -63,7 +64,8 @@ impl Qp {
         let Some(watch) = &self.watch else {
             return;
         };
-        if !watch.tick(is_sending(self.state())) {
+        let kept = self.requester.with(|_| watch.restore_order());
+        if !(watch.tick(&self.connection()) && kept) {
             let bh = &Bh::disable();
             Cx { bh, qp: self }.abort(Cause::CqOverrun);
         }

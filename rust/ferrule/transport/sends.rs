@@ -24,7 +24,7 @@ impl Sends {
         room: &mut [Sge],
         ah: impl FnOnce(u32) -> Option<Destination>,
     ) -> Option<Request> {
-        watch.admit(ahead, || self.queue.take(ahead, room, ah))
+        watch.admit(ahead, |ahead| self.queue.take(ahead, room, ah))
     }
 }
 
@@ -53,9 +53,9 @@ impl SendQueue for Sends {
 
     #[inline]
     fn release(&mut self) {
-        self.queue.release();
-        if let Some(watch) = &self.watch {
-            watch.finished();
+        match &self.watch {
+            None => self.queue.release(),
+            Some(watch) => (0..watch.finished()).for_each(|_| self.queue.release()),
         }
     }
 

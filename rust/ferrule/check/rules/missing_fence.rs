@@ -6,8 +6,11 @@
 //! bytes that a READ fetches. Responses arrive in order, so two requests may fill one buffer.
 
 use crate::{
-    check::{finding::Rule, posts::Post, Watch},
-    ids::Iova,
+    check::{
+        finding::Rule,
+        posts::{overlap, Post},
+        Watch,
+    },
     memory::Range,
     queue::{Action, Remote},
 };
@@ -18,18 +21,6 @@ const RULE: Rule = Rule {
     card: "starts this request without waiting for the earlier one, so either may get wrong data",
     mend: "set IBV_SEND_FENCE on this request, or poll the earlier one's completion first",
 };
-
-/// The bytes that both cover. Addresses under different keys cannot be compared.
-fn overlap(a: Range, b: Range) -> Option<Range> {
-    let end = |range: Range| range.iova.0.saturating_add(range.len.into());
-    let start = a.iova.0.max(b.iova.0);
-    let len = end(a).min(end(b)).saturating_sub(start);
-    (a.key == b.key && len != 0).then_some(Range {
-        key: a.key,
-        iova: Iova(start),
-        len: len as u32,
-    })
-}
 
 fn remote(Remote { iova, key }: Remote, post: Post<'_>) -> Range {
     let len = post.request.len;
@@ -53,12 +44,12 @@ fn changes_source(post: Post<'_>, earlier: Post<'_>) -> Option<Range> {
     }
 }
 
-/// `unfenced` are the READs and atomics that `post` does not wait for.
+/// `unfenced` are the READs and atomics that `post` does not wait for. Says whether it should.
 pub(in crate::check) fn check<'a>(
     watch: &Watch,
     post: Post<'_>,
     mut unfenced: impl Iterator<Item = Post<'a>>,
-) {
+) -> bool {
     let conflict = unfenced.find_map(|earlier| {
         let local = sends_result(post, earlier).map(|range| (range, "sends bytes", "filled"));
         let remote = || changes_source(post, earlier);
@@ -72,4 +63,5 @@ pub(in crate::check) fn check<'a>(
             fmt!("it {} that wr_id {:#x} may not have {} yet", does, id, done),
         );
     }
+    conflict.is_some()
 }

@@ -179,6 +179,14 @@ impl RecvQueue {
         }
     }
 
+    /// How many requests wait.
+    pub(crate) fn len(&self, bh: &Bh) -> u32 {
+        match &self.source {
+            Source::User(state) => state.lock(bh).store.len(),
+            Source::Kernel(state) => state.lock().store.len(),
+        }
+    }
+
     /// Forgets every request.
     pub(crate) fn clear(&self, bh: &Bh) {
         match &self.source {

@@ -1,0 +1,82 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Nothing orders the requests of two queue pairs, not even a fence.
+//!
+//! A READ or atomic counts only until it starts. After that the program may have seen its data.
+
+use crate::{
+    check::{
+        finding::Rule,
+        posts::{overlap, Post},
+        Watch,
+    },
+    ids::QpNumber,
+    memory::Range,
+};
+use kernel::prelude::*;
+
+const RULE: Rule = Rule {
+    name: "queue-race",
+    card: "runs its queue pairs in any order, so this request may send the old bytes or a mix",
+    mend: "poll the other request's completion first, or use one queue pair and IBV_SEND_FENCE",
+};
+
+/// How many SGEs a link keeps, which bounds the cost of a post.
+const KEPT: usize = 256;
+
+#[derive(Clone, Copy)]
+struct Fill {
+    qp: QpNumber,
+    number: u64,
+    id: u64,
+    range: Range,
+}
+
+/// The buffers of a link's READs and atomics that have not started.
+pub(in crate::check) struct Fills(KVVec<Fill>);
+
+impl Fills {
+    pub(in crate::check) fn new() -> Result<Self> {
+        Ok(Self(KVVec::with_capacity(KEPT, GFP_KERNEL)?))
+    }
+}
+
+/// Judges `post`, which has this `number`, or keeps its buffers for later posts.
+pub(in crate::check) fn check(watch: &Watch, post: Post<'_>, number: u64) {
+    let (qp, id) = (watch.who.qp, post.request.id);
+    let conflict = watch.checker.fills.with(|Fills(fills)| {
+        if post.request.action.fills_buffer() {
+            for range in post.ranges().take(KEPT.saturating_sub(fills.len())) {
+                let _ = fills.push_within_capacity(Fill {
+                    qp,
+                    number,
+                    id,
+                    range,
+                });
+            }
+            return None;
+        }
+        let mut others = fills.iter().filter(|fill| fill.qp != qp);
+        others.find_map(|fill| {
+            let shared = post.ranges().find_map(|sent| overlap(sent, fill.range))?;
+            Some((shared, *fill))
+        })
+    });
+    if let Some((range, Fill { qp, id, .. })) = conflict {
+        watch.report(
+            &RULE,
+            post.subject(Some(range)),
+            fmt!(
+                "it sends bytes that wr_id {:#x} of QP {} has yet to fill",
+                id,
+                qp.0
+            ),
+        );
+    }
+}
+
+/// Forgets the requests before `number`, which start now or never will.
+pub(in crate::check) fn forget(watch: &Watch, number: u64) {
+    let waits = |fill: &mut Fill| fill.qp != watch.who.qp || fill.number >= number;
+    watch.checker.fills.with(|Fills(fills)| fills.retain(waits));
+}
