@@ -5,8 +5,9 @@
 //! Each queue pair that a process creates while the link's `check` setting is on gets a [`Watch`].
 //! The transport calls it at a few points (a doorbell, a completion, an access to memory, a change
 //! of state, the release of an object), and otherwise runs as it always does. The watch keeps new
-//! send requests behind a `gate` and their completions in `late`, and applies the `rules`, one to a
-//! file. What they find goes to the link's [`Checker`].
+//! send requests behind a `gate` and their completions in `late`, reorders them by `overtaking`,
+//! makes a peer's requests `pause`, and applies the `rules`, one to a file. What they find goes to
+//! the link's [`Checker`].
 //!
 //! A rule reports only what it is sure of. Where the driver cannot tell, it stays silent.
 //!
@@ -19,7 +20,9 @@ mod finding;
 mod gate;
 mod late;
 mod overtaking;
+mod pause;
 mod posts;
+mod responses;
 mod rules;
 mod schedule;
 mod watch;

@@ -237,11 +237,12 @@ impl Watch {
         Instant::now() + self.delay() * if cold { COLD_STRETCH } else { 1 }
     }
 
-    /// Whether a request or a completion waits for a tick.
+    /// Whether a request, a completion or a pause waits for a tick.
     pub(crate) fn wants_tick(&self) -> bool {
         self.gate
             .with(|gate| gate.open < gate.seen || gate.group.is_some())
             || !self.late.with(|late| late.is_empty())
+            || self.pauses.with(|pauses| pauses.is_pending())
     }
 
     /// A process is about to release `object`.

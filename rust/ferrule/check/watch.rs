@@ -1,20 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The watch on one queue pair, and those of its hooks that do not sleep. `schedule` has the rest.
+//! The watch on one queue pair, and the hooks of its send queue and its state that do not sleep.
+//! `schedule` has those that do, and `responses` those of the responder.
 
 use super::{
     dice::Dice,
     finding::{Detail, Finding, Rule, Subject},
     gate::Gate,
-    late::{Late, Lost},
+    late::Late,
+    pause::Pauses,
     posts::Posts,
-    rules::{cq_overrun, path_mtu, queue_race, stale_mr},
+    rules::{cq_overrun, path_mtu, queue_race, service_level, sq_drain},
     schedule::Schedule,
     Checker,
 };
 use crate::{
-    memory::{Accessor, Memory, Need, Range},
-    queue::{Action, Cq, Receive, Request, SendQueue},
+    memory::{Accessor, Memory, Range},
+    queue::{Action, Cq, Request, SendQueue},
 };
 use kernel::{
     fmt, new_mutex,
@@ -26,9 +28,9 @@ use kernel::{
     time::Delta,
 };
 use rdma::{
-    base::sync::{Bh, SpinLockBh},
+    base::sync::SpinLockBh,
     new_spinlock_bh,
-    verbs::{Completion, Mtu, Process, Sge, Status},
+    verbs::{Completion, Mtu, Process, QpSettings, QpState},
 };
 
 /// The queue pair that a watch is for.
@@ -40,6 +42,7 @@ pub(crate) struct Watched<'a> {
     /// How many send requests the program was told that it may have outstanding.
     pub(crate) depth: u32,
     pub(crate) send_cq: Arc<Cq>,
+    pub(crate) recv_cq: &'a Cq,
 }
 
 #[pin_data]
@@ -52,7 +55,12 @@ pub(crate) struct Watch {
     /// How many requests the send queue really holds.
     pub(super) slots: u32,
     /// This queue pair's part of the checker's count.
-    stores: Atomic<u64>,
+    pub(super) stores: Atomic<u64>,
+    /// The part of the receive at hand that has no region, if any.
+    #[pin]
+    pub(super) orphan: SpinLockBh<Option<Range>>,
+    #[pin]
+    pub(super) pauses: SpinLockBh<Pauses>,
     #[pin]
     pub(super) gate: SpinLockBh<Gate>,
     #[pin]
@@ -67,6 +75,10 @@ impl Watch {
         let slots = qp.sends.capacity();
         let posts = Posts::new(slots, qp.sends.stride())?;
         let schedule = Schedule::new(posts, Dice::new(seed, number));
+        let mut dice = Dice::new(!seed, number);
+        for cq in [&qp.send_cq, qp.recv_cq] {
+            cq.answer_early(dice.roll(0..=u16::MAX.into()) as u16 | 1);
+        }
         let late = Late::new(qp.send_cq, slots, Dice::new(seed, !number))?;
         let watch = pin_init!(Self {
             checker: checker.clone(),
@@ -76,6 +88,8 @@ impl Watch {
             depth: qp.depth,
             slots,
             stores: Atomic::new(0),
+            orphan <- new_spinlock_bh!(None),
+            pauses <- new_spinlock_bh!(Pauses::default()),
             gate <- new_spinlock_bh!(Gate::default()),
             late <- new_spinlock_bh!(late),
             schedule <- new_mutex!(schedule),
@@ -201,43 +215,25 @@ impl Watch {
         cq_overrun::check(self, result)
     }
 
-    /// Adds a receive's completion to `cq`. Returns false if a completion was lost.
-    pub(crate) fn complete_receive(
-        &self,
-        cq: &Cq,
-        completion: &Completion,
-        solicited: bool,
-    ) -> bool {
-        let sends = completion.status == Status::Success || self.deliver_all();
-        let pushed = cq.push(completion, solicited).then_some(());
-        cq_overrun::check(self, pushed.ok_or(Lost(completion.id))) && sends
-    }
-
     /// Delivers the completions that wait, which must not come after an error or an event. Returns
     /// false if one was lost.
     pub(crate) fn deliver_all(&self) -> bool {
         cq_overrun::check(self, self.late.with(|late| late.deliver_all()))
     }
 
-    /// The responder has taken `receive`, with its SGEs in `room`, for a message.
-    pub(crate) fn receiving(&self, bh: &Bh, who: &Accessor, receive: &Receive, room: &[Sge]) {
-        stale_mr::check_receive(self, bh, who, receive, room);
-    }
-
-    /// The device is about to use `range` for this queue pair or for its peer.
-    pub(crate) fn accessing(&self, bh: &Bh, range: Range, need: Need) {
-        match need {
-            Need::LocalRead => {}
-            Need::LocalWrite => {
-                self.checker.stores.add(1, Relaxed);
-                self.stores.add(1, Relaxed);
-            }
-            _ => stale_mr::check_remote(self, bh, range, need),
+    /// The queue pair is about to go `from` one state `to` another, with these `settings`. Fails if
+    /// a card would refuse that.
+    pub(crate) fn modifying(
+        &self,
+        from: QpState,
+        to: QpState,
+        settings: &QpSettings,
+        port_mtu: Mtu,
+    ) -> Result {
+        if (from, to) == (QpState::Init, QpState::Rtr) && settings.address.is_some() {
+            path_mtu::check(self, settings.mtu, port_mtu)?;
+            service_level::check(self, settings.address)?;
         }
-    }
-
-    /// The queue pair is about to get a path with `mtu`. Fails if a card would refuse that.
-    pub(crate) fn connecting(&self, mtu: Mtu, port_mtu: Mtu) -> Result {
-        path_mtu::check(self, mtu, port_mtu)
+        sq_drain::check(self, to)
     }
 }

@@ -32,7 +32,6 @@ impl Hold<'_> {
     /// Whether the region was registered with relaxed ordering, so that writes may land out of
     /// order.
     #[inline]
-    #[allow(dead_code)]
     pub(crate) fn is_relaxed(&self) -> bool {
         self.relaxed
     }

@@ -145,6 +145,11 @@ impl Refusal {
         }
     }
 
+    /// Whether the key names nothing, as when its region has been deregistered.
+    pub(crate) fn is_of_unknown_key(&self) -> bool {
+        matches!(self.rule, Rule::NoSuchKey | Rule::StaleKey)
+    }
+
     #[cfg_attr(not(CONFIG_KUNIT), allow(dead_code))]
     pub(crate) fn rule(&self) -> Rule {
         self.rule

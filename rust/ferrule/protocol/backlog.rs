@@ -96,6 +96,10 @@ impl Backlog {
         self.0.first().map(|kept| kept.packet())
     }
 
+    pub(super) fn headers(&self) -> impl Iterator<Item = &Header> {
+        self.0.iter().map(|kept| &kept.header)
+    }
+
     /// Keeps a packet after all others, and says whether there was room and memory for it.
     pub(super) fn push(&mut self, cx: impl Network, kept: Option<KBox<Kept>>) -> bool {
         self.put(cx, self.0.len(), Purpose::Busy, || kept)

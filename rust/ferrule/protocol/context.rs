@@ -161,6 +161,11 @@ pub(crate) trait Hold {
 
     /// The longest contiguous run from `offset`, or `None` at the end.
     fn span(&self, offset: u32) -> Option<Span<'_>>;
+
+    /// Whether writes to these bytes may land out of order.
+    fn is_relaxed(&self) -> bool {
+        false
+    }
 }
 
 /// A page on its way. Dropping it stops the waiting.
@@ -195,6 +200,16 @@ pub(crate) trait Keys: Consumer {
 
     /// Has both halves of this queue pair woken when `fault` ends.
     fn watch(self, fault: &Self::Fault);
+
+    /// Whether this queue pair makes use of relaxed ordering, as the checking mode does.
+    fn reorders(self) -> bool {
+        false
+    }
+
+    /// If a WRITE's tail is to land first now, what the rest of it waits for.
+    fn pause(self) -> Option<Self::Fault> {
+        None
+    }
 
     /// Carries out LOCAL_INV, or the invalidation of a SEND if `remote`.
     fn invalidate(self, key: Key, remote: bool) -> Result<(), Refusal>;

@@ -3,7 +3,8 @@
 //! Moving bytes. All of the protocol's access to memory is here, and no hold outlives its call.
 //!
 //! Whatever is copied into a region lands in order as far as a poller can tell: each copy ends with
-//! [`Span::copy_in_order`], so the tail of a message is stored last.
+//! [`Span::copy_in_order`], so the tail of a message is stored last. The one exception is
+//! [`Dma::copy_tail_first`].
 
 use super::{
     buffer::{Buffer, Slice, Source},
@@ -15,9 +16,16 @@ use crate::{
     counters::Counter,
     ids::{Iova, Key},
     limits::MAX_HOLD,
+    memory::Range,
     wire::Payload,
 };
 use rdma::base::Span;
+
+/// The bytes that end a message, which a program would poll.
+const TAIL: u32 = 8;
+
+/// A card writes this many bytes in one piece, even with relaxed ordering.
+const CACHE_LINE: u32 = 64;
 
 struct Awaited<F> {
     key: Key,
@@ -200,6 +208,47 @@ impl<'a, C: Keys> Dma<'a, C> {
             self.copied += target.len();
         }
         Ok(())
+    }
+
+    /// Whether a WRITE should end with [`Dma::copy_tail_first`].
+    #[inline]
+    pub(super) fn reorders(&self) -> bool {
+        self.waiter.cx.reorders()
+    }
+
+    /// As [`Dma::copy`], for the last part of a WRITE. In a region with relaxed ordering it may store
+    /// only the tail, note that in `tail_placed`, and stop as for a page. The next call goes on.
+    #[cold]
+    pub(super) fn copy_tail_first(
+        &mut self,
+        from: &Slice<'_>,
+        to: &Buffer<'_>,
+        at: u32,
+        tail_placed: &mut bool,
+    ) -> Result<(), Stop> {
+        let (cx, body) = (self.waiter.cx, from.len.saturating_sub(TAIL));
+        if *tail_placed {
+            self.copy(&from.source.slice(from.offset, body), to, at)?;
+            (self.copied, *tail_placed) = (from.len, false);
+            return Ok(());
+        }
+        self.copied = 0;
+        let relaxed = from.len > CACHE_LINE && self.hold(to, at, 1)?.is_relaxed();
+        let pause = to
+            .range(at)
+            .filter(|_| relaxed)
+            .and_then(|range| Some((range, cx.pause()?)));
+        let Some((Range { key, iova, .. }, fault)) = pause else {
+            return self.copy(from, to, at);
+        };
+        let tail = from.source.slice(from.offset.saturating_add(body), TAIL);
+        let stored = self.copy(&tail, to, at.saturating_add(body));
+        self.copied = 0;
+        stored?;
+        *tail_placed = true;
+        cx.watch(&fault);
+        self.waiter.wait.0 = Some(Awaited { key, iova, fault });
+        Err(Stop::Fault(to.half()))
     }
 
     /// Stores `bytes` at `at` in `to`.

@@ -39,6 +39,8 @@ struct State {
     overrun: bool,
     /// How many completions it has ever taken.
     added: u64,
+    /// A bit for each of the next arms that find completions waiting: whether it is answered at once.
+    early: u16,
 }
 
 #[pin_data]
@@ -77,7 +79,7 @@ impl Cq {
             None => Entries::Kernel(Fifo::new(check_size(entries)?)?),
         };
         let cq = pin_init!(Self {
-            state <- new_spinlock_irq!(State { entries, armed: None, overrun: false, added: 0 }),
+            state <- new_spinlock_irq!(State { entries, armed: None, overrun: false, added: 0, early: 0 }),
             upcall,
         });
         Arc::pin_init(cq, GFP_KERNEL_ACCOUNT)
@@ -150,7 +152,22 @@ impl Cq {
     pub(crate) fn arm(&self, arm: Arm) -> bool {
         let mut state = self.state.lock();
         state.armed = state.armed.max(Some(arm));
-        state.entries.len() != 0
+        let waiting = state.entries.len() != 0;
+        if state.early != 0 && waiting && arm == Arm::Next {
+            state.early = state.early.rotate_right(1);
+            if state.early & 1 != 0 {
+                state.armed = None;
+                drop(state);
+                self.upcall.complete();
+            }
+        }
+        waiting
+    }
+
+    /// Has some arms, by the bits of `pattern`, bring an event for the completions that already
+    /// wait. A consumer that polls those after arming then finds nothing for the event.
+    pub(crate) fn answer_early(&self, pattern: u16) {
+        self.state.lock().early = pattern;
     }
 
     /// Removes the completions of a kernel user's queue pair, which point to it.

@@ -143,11 +143,23 @@ impl Producer {
 pub(super) struct Consumer {
     ring: Ring,
     index: u32,
+    /// How many free slots the producer is not told of.
+    withheld: u32,
 }
 
 impl Consumer {
     pub(super) fn new(ring: Ring) -> Self {
-        Self { ring, index: 0 }
+        Self {
+            ring,
+            index: 0,
+            withheld: 0,
+        }
+    }
+
+    /// Leaves the producer room for only so many `entries`. The ring must never be moved.
+    pub(super) fn narrow(&mut self, entries: u32) {
+        self.withheld = self.ring.capacity().saturating_sub(entries);
+        self.release(0);
     }
 
     pub(super) fn ring(&self) -> &Ring {
@@ -174,10 +186,10 @@ impl Consumer {
     #[inline]
     pub(super) fn release(&mut self, count: u32) {
         self.index = self.index.wrapping_add(count) & self.ring.mask;
-        self.ring
-            .memory
-            .word::<CONSUMER>()
-            .store(self.index, Release);
+        self.ring.memory.word::<CONSUMER>().store(
+            self.index.wrapping_sub(self.withheld) & self.ring.mask,
+            Release,
+        );
     }
 
     /// As [`Producer::move_to`]; returns how many entries there are.

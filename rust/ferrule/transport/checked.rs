@@ -7,7 +7,7 @@ use crate::{
     check::{Connection, Object, Watch},
     ids::QpNumber,
     memory::{Accessor, Need, Range},
-    protocol::{state::is_sending, Caller, Cause, Half},
+    protocol::{context::Instant, state::is_sending, Caller, Cause, Half},
 };
 use kernel::sync::Arc;
 use rdma::{
@@ -69,6 +69,9 @@ impl Qp {
             let bh = &Bh::disable();
             Cx { bh, qp: self }.abort(Cause::CqOverrun);
         }
+        if watch.resumes() {
+            self.recv_job();
+        }
         self.drive(Caller::default(), cond_resched);
         if watch.wants_tick() {
             self.tick_work.schedule_for(watch.next_tick());
@@ -94,12 +97,17 @@ impl Cx<'_> {
     }
 
     /// Tells the watch of `who` of an access. On the local path that can be this queue pair's peer.
+    /// Returns until when the access must wait, if it must.
     #[cold]
-    pub(super) fn show_access(self, who: &Accessor, range: Range, need: Need) {
-        let owner = self.port().qps.get(self.bh, who.qp.0);
-        if let Some(watch) = owner.and_then(|owner| owner.watch.as_ref()) {
+    pub(super) fn show_access(self, who: &Accessor, range: Range, need: Need) -> Option<Instant> {
+        let watch = self.port().qps.get(self.bh, who.qp.0)?.watch.as_ref()?;
+        let responds =
+            who.qp == self.qp.number() && matches!(need, Need::RemoteRead | Need::RemoteAtomic);
+        let until = responds.then(|| watch.pause_response()).flatten();
+        if until.is_none() {
             watch.accessing(self.bh, range, need);
         }
+        until
     }
 }
 

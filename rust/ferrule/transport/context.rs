@@ -2,7 +2,7 @@
 
 //! The kernel's services as the protocol sees them. `network` has those of the wire.
 
-use super::{sends::Sends, Port, Qp};
+use super::{delay::Delay, sends::Sends, Port, Qp};
 use crate::{
     counters::Counter,
     ids::{Key, QpNumber},
@@ -10,7 +10,7 @@ use crate::{
     memory::{self, Accessor, Bind, Denied, FastReg, Need, Purpose, Range, Refusal},
     protocol::{
         context::{
-            Completion, Consumer, Context, Fault, Hold, Instant, Keys, Lookup, Platform, Scheduler,
+            Completion, Consumer, Context, Hold, Instant, Keys, Lookup, Platform, Scheduler,
         },
         Cause, Effect, Half, Responder,
     },
@@ -32,7 +32,7 @@ use rdma::{
 pub(super) struct Kernel;
 
 impl Platform for Kernel {
-    type Fault = memory::Fault;
+    type Fault = Delay;
     type Route = Route;
     type SendQueue = Sends;
 }
@@ -213,7 +213,7 @@ impl Consumer for Cx<'_> {
 
 impl<'a> Keys for Cx<'a> {
     type Hold = memory::Hold<'a>;
-    type Fault = memory::Fault;
+    type Fault = Delay;
 
     #[inline]
     fn check(self, who: &Accessor, range: Range, need: Need) -> Result<(), Refusal> {
@@ -232,17 +232,28 @@ impl<'a> Keys for Cx<'a> {
             Ok(hold) => {
                 if self.qp.watch.is_some() {
                     let len = hold.len();
-                    self.show_access(who, Range { len, ..range }, need);
+                    if let Some(until) = self.show_access(who, Range { len, ..range }, need) {
+                        return Lookup::Fault(Delay::Pause(until));
+                    }
                 }
                 Lookup::Held(hold)
             }
-            Err(Denied::Fault(fault)) => Lookup::Fault(fault),
+            Err(Denied::Fault(fault)) => Lookup::Fault(Delay::Page(fault)),
             Err(Denied::Refused(refusal)) => Lookup::Refused(refusal),
         }
     }
 
     fn watch(self, fault: &Self::Fault) {
-        fault.watch(self.qp.clone());
+        fault.watch(self.qp);
+    }
+
+    #[inline]
+    fn reorders(self) -> bool {
+        self.qp.watch.is_some()
+    }
+
+    fn pause(self) -> Option<Delay> {
+        self.qp.watch.as_ref()?.pause_write().map(Delay::Pause)
     }
 
     fn invalidate(self, key: Key, remote: bool) -> Result<(), Refusal> {
@@ -276,10 +287,8 @@ impl Hold for memory::Hold<'_> {
     fn span(&self, offset: u32) -> Option<Span<'_>> {
         self.span(offset)
     }
-}
 
-impl Fault for memory::Fault {
-    fn outcome(&self) -> Option<Result<(), Refusal>> {
-        self.outcome()
+    fn is_relaxed(&self) -> bool {
+        self.is_relaxed()
     }
 }

@@ -114,6 +114,10 @@ impl Qp {
             // A card need not grant more than it was asked for.
             (capacity.send_wr, capacity.send_sge) = (asked.send_wr.max(1), asked.send_sge.max(1));
             capacity.inline = asked.inline;
+            if !shares_receives {
+                capacity.recv_wr = asked.recv_wr.max(1);
+                receives.narrow(capacity.recv_wr);
+            }
             let watched = Watched {
                 process,
                 who,
@@ -121,6 +125,7 @@ impl Qp {
                 sends: &sends,
                 depth: capacity.send_wr,
                 send_cq: parts.send_cq.clone(),
+                recv_cq: &parts.recv_cq,
             };
             Watch::new(&port.checker, watched)
         });

@@ -11,6 +11,7 @@ mod ah;
 mod checked;
 mod context;
 mod create;
+mod delay;
 mod journal;
 mod line;
 mod multicast;

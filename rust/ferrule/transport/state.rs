@@ -46,9 +46,7 @@ impl Qp {
                 return Err(EBUSY);
             }
             if let Some(watch) = &self.watch {
-                if (from, to) == (QpState::Init, QpState::Rtr) && !self.kind.is_datagram() {
-                    watch.connecting(settings.mtu, self.port.mtu())?;
-                }
+                watch.modifying(from, to, &settings, self.port.mtu())?;
                 if from == QpState::Sqe || to == QpState::Error {
                     watch.admit_all();
                 }

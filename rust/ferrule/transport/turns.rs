@@ -141,7 +141,15 @@ impl Cx<'_> {
     pub(super) fn receive(self, packet: &Packet<'_>) {
         let taken = match Half::of(&packet.header, self.qp.kind) {
             Some(Half::Requester) => self.qp.requester.lock(self.bh).receive(self, packet),
-            Some(Half::Responder) => self.qp.responder.lock(self.bh).receive(self, packet),
+            Some(Half::Responder) => {
+                let mut responder = self.qp.responder.lock(self.bh);
+                let taken = responder.receive(self, packet);
+                if let Some(watch) = &self.qp.watch {
+                    (responder.unanswered(&packet.header))
+                        .inspect(|&(count, room)| watch.asked(count, room));
+                }
+                taken
+            }
             None => false,
         };
         if !taken {

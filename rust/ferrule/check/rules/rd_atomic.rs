@@ -1,9 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! A responder has room for only `max_dest_rd_atomic` READs and atomics at once.
+//!
+//! Between queue pairs of one link this is known at the post. Of any other peer, the responder can
+//! only count the requests that have arrived and are not answered.
 
 use crate::{
-    check::{finding::Rule, posts::Post, Connection, Watch},
+    check::{
+        finding::{Rule, Subject},
+        posts::Post,
+        Connection, Watch,
+    },
     queue::BadWqe,
 };
 use kernel::prelude::*;
@@ -40,4 +47,19 @@ pub(in crate::check) fn check<'a>(
         ),
     );
     (!fails).then_some(()).ok_or(BadWqe::BeyondResponder)
+}
+
+/// A responder with `room` has `unanswered` READs and atomics from its peer.
+pub(in crate::check) fn check_arrivals(watch: &Watch, unanswered: usize, room: u8) {
+    if unanswered > room.into() {
+        watch.report(
+            &RULE,
+            Subject::default(),
+            fmt!(
+                "the peer has {} READs and atomics in flight, and max_dest_rd_atomic is {}",
+                unanswered,
+                room
+            ),
+        );
+    }
 }

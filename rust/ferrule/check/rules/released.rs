@@ -1,17 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What a send request names must last until the request has ended.
+//! What a request names must last until the request has ended.
+//!
+//! Programs often deregister under receives that no message will come for, which does no harm. So a
+//! receive is reported only when it fails.
 
 use crate::{
     check::{
-        finding::Rule,
-        posts::{Post, Record},
+        finding::{Rule, Subject},
+        posts::{ranges, Post, Record},
         Watch,
     },
     ids::Key,
+    memory::{Accessor, Need, Range},
     queue::Action,
 };
 use kernel::prelude::*;
+use rdma::{base::sync::Bh, verbs::Sge};
 
 const RULE: Rule = Rule {
     name: "released-in-use",
@@ -60,6 +65,33 @@ pub(in crate::check) fn check<'a>(
             &RULE,
             subject,
             fmt!("its {} before it had ended", object.fate()),
+        );
+    }
+}
+
+/// The first of a receive's `sges` whose key is no region's.
+pub(in crate::check) fn orphan(
+    watch: &Watch,
+    bh: &Bh,
+    who: &Accessor,
+    sges: &[Sge],
+) -> Option<Range> {
+    ranges(sges, u64::MAX).find(|range| {
+        let checked = watch.memory.check(bh, who, *range, Need::LocalWrite);
+        checked.is_err_and(|refusal| refusal.is_of_unknown_key())
+    })
+}
+
+/// The receive with this `id` has failed for its memory, of which `orphan` had no region.
+pub(in crate::check) fn check_receive(watch: &Watch, id: u64, orphan: Option<Range>) {
+    if orphan.is_some() {
+        watch.report(
+            &RULE,
+            Subject {
+                id: Some(id),
+                range: orphan,
+            },
+            fmt!("a message came for a receive whose key is not, or no longer, a region's"),
         );
     }
 }

@@ -63,9 +63,8 @@ pub(in crate::check) fn check_receive(
     bh: &Bh,
     who: &Accessor,
     receive: &Receive,
-    room: &[Sge],
+    sges: &[Sge],
 ) {
-    let sges = room.get(..receive.sges.into()).unwrap_or_default();
     let ranges = ranges(sges, u64::MAX);
     check(watch, bh, who, Some(receive.id), ranges, Need::LocalWrite);
 }

@@ -76,6 +76,8 @@ pub(in crate::protocol) struct Executor {
     /// How many messages have completed.
     msn: u32,
     pub(super) message: Option<Message>,
+    /// Whether the tail of the WRITE at hand has landed before the rest.
+    tail_placed: bool,
     pub(super) receiver: Receiver,
 }
 
@@ -94,6 +96,7 @@ impl Executor {
             expected: Psn::default(),
             msn: 0,
             message: None,
+            tail_placed: false,
             receiver: Receiver::default(),
         }
     }
@@ -225,7 +228,14 @@ impl Executor {
                 self.receiver.buffer(cx, wanted, check)?
             }
         };
-        let copied = dma.copy(&incoming.data, &target, message.placed);
+        let (data, at) = (&incoming.data, message.placed);
+        let copied = match message.target {
+            // An unreliable service could lose the rest while it waits.
+            Target::Region(_) if dma.reorders() && last && cx.kind() == QpKind::Rc => {
+                dma.copy_tail_first(data, &target, at, &mut self.tail_placed)
+            }
+            _ => dma.copy(data, &target, at),
+        };
         message.placed = message.placed.saturating_add(dma.copied);
         if copied.is_ok() || matches!(incoming.via, Via::Local { .. }) && dma.copied != 0 {
             self.message = Some(message);

@@ -32,7 +32,7 @@ use super::{
 };
 use crate::{
     ids::QpNumber,
-    wire::{Packet, Psn, Service},
+    wire::{Header, Op, Packet, Psn, Service},
 };
 use answer::Answers;
 use gap::Gap;
@@ -90,6 +90,23 @@ impl<P: Platform> Responder<P> {
 
     pub(crate) fn next_psn(&self) -> Psn {
         self.executor.expected()
+    }
+
+    /// If `request` is a READ or an atomic: how many of those the peer is sure to have in flight, as
+    /// they have arrived and are not answered, and how many it may have.
+    pub(crate) fn unanswered(&self, request: &Header) -> Option<(usize, u8)> {
+        let counts = |header: &Header| {
+            matches!(
+                header.op,
+                Op::Read(_) | Op::CompareSwap { .. } | Op::FetchAdd { .. }
+            )
+        };
+        (request.service == Service::Rc && counts(request)).then(|| {
+            let kept = self.backlog.headers();
+            let kept = kept.filter(|kept| counts(kept) && !kept.psn.is_before(self.next_psn()));
+            let unanswered = kept.count() + usize::from(self.streams.is_answering_anew());
+            (unanswered, self.executor.settings.max_dest_rd_atomic)
+        })
     }
 
     pub(super) fn configure(&mut self, cx: impl Context<P>, from: QpState, change: &Change) {

@@ -80,6 +80,11 @@ impl Streams {
         self.current.as_ref().map(Stream::psn)
     }
 
+    /// Whether the response that is being sent is the first to its request.
+    pub(super) fn is_answering_anew(&self) -> bool {
+        self.current.is_some_and(|stream| !stream.duplicate)
+    }
+
     /// Whether some packets of a response have been sent, and not all.
     pub(super) fn has_begun(&self) -> bool {
         [self.current, self.suspended]

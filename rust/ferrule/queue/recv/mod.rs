@@ -179,6 +179,13 @@ impl RecvQueue {
         }
     }
 
+    /// Makes a process's provider take its empty queue for full at so many `entries`.
+    pub(crate) fn narrow(&self, entries: u32) {
+        if let Source::User(state) = &self.source {
+            state.with(|state| state.store.ring.narrow(entries));
+        }
+    }
+
     /// How many requests wait.
     pub(crate) fn len(&self, bh: &Bh) -> u32 {
         match &self.source {
