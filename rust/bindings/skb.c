@@ -147,6 +147,42 @@ int rdma_helper_vlan_tag_and_xmit(struct sk_buff *skb, struct net_device *vlan,
 	return dev_queue_xmit(skb);
 }
 
+/* Sending to oneself through a device */
+
+int rdma_helper_skb_xmit_on(struct sk_buff *skb, struct net_device *dev)
+{
+	skb->dev = dev;
+	return dev_queue_xmit(skb);
+}
+
+u32 rdma_helper_skb_pkt_type(const struct sk_buff *skb)
+{
+	return skb->pkt_type;
+}
+
+u16 rdma_helper_skb_ethertype(const struct sk_buff *skb)
+{
+	return ntohs(skb->protocol);
+}
+
+struct sk_buff *rdma_helper_skb_share_check_atomic(struct sk_buff *skb)
+{
+	return skb_share_check(skb, GFP_ATOMIC);
+}
+
+void rdma_helper_skb_turn_round(struct sk_buff *skb, u16 ethertype)
+{
+	__skb_pull(skb, ETH_HLEN);
+	skb->pkt_type = PACKET_LOOPBACK;
+	skb->protocol = htons(ethertype);
+	netif_rx(skb);
+}
+
+void rdma_helper_consume_skb(struct sk_buff *skb)
+{
+	consume_skb(skb);
+}
+
 /* Socket buffers on their way in */
 
 void rdma_helper_udp_describe(struct sock *sk, struct sk_buff *skb, struct net_arrival *arrival)

@@ -7,7 +7,7 @@ use super::{
 };
 use core::net::IpAddr;
 
-const IPPROTO_UDP: u8 = 17;
+pub(super) const IPPROTO_UDP: u8 = 17;
 const DONT_FRAGMENT: u16 = 0x4000;
 
 /// What a [`Flow`] is made from.

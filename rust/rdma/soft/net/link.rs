@@ -16,7 +16,7 @@ use core::{net::IpAddr, ptr::null_mut};
 use kernel::{
     prelude::*,
     sync::{
-        atomic::{Acquire, Atomic, Full},
+        atomic::{Acquire, Atomic, AtomicFlag, Full, Relaxed},
         Arc,
     },
 };
@@ -50,16 +50,18 @@ pub(super) struct Presence<H> {
 ///
 /// # Invariants
 ///
-/// - `meters` is null once the link is detached, and is valid until a grace period after that.
+/// - `meters` is null once the link is detached. It and `device` are valid until a grace period
+///   after that.
 /// - `handler` is null or comes from a `KBox`, which is freed a grace period after it is replaced.
 pub(super) struct Attachment<H> {
-    /// Only ever compared.
     pub(super) device: *mut bindings::net_device,
     /// Greater than that of every link that was attached earlier and still is.
     pub(super) serial: u64,
     pub(super) presences: List<Presence<H>>,
     pub(super) meters: Atomic<*const Meters>,
     handler: Atomic<*mut H>,
+    /// Whether the device has a [`Tap`](super::hairpin::Tap) of this link.
+    pub(super) hairpin: AtomicFlag,
 }
 
 // SAFETY: The pointers lead to what any CPU may use, and to a handler, which is `Send` and `Sync`.
@@ -76,6 +78,7 @@ impl<H: Handler> Attachment<H> {
             presences: List::new(),
             meters: Atomic::new(core::ptr::null()),
             handler: Atomic::new(null_mut()),
+            hairpin: AtomicFlag::new(false),
         }
     }
 
@@ -164,6 +167,19 @@ impl<H: Handler> Link<H> {
         self.registry.leave(&self.attachment, group);
     }
 
+    /// Chooses whether datagrams from the link's device to an address of that same device pass its
+    /// qdisc and its captures. They then also leave it, as frames for its own MAC address. GSO
+    /// batches never do. Sleeps, but does not take the RTNL lock.
+    pub fn set_hairpin(&self, on: bool) -> Result {
+        self.registry.set_hairpin(&self.attachment, on)
+    }
+
+    /// What [`Link::set_hairpin`] chose.
+    #[inline]
+    pub fn hairpin(&self) -> bool {
+        self.attachment.hairpin.load(Relaxed)
+    }
+
     /// The bytes of memory that this link's batches of one account hold in a qdisc, in a driver, or
     /// in the backlog of a receiver on this host.
     ///
@@ -204,8 +220,15 @@ impl<H: Handler> Link<H> {
                 return Ok(Verdict::Queued);
             };
             let rcu = kernel::sync::rcu::read_lock();
+            let through = (self.hairpin() && batch.count == 1).then(|| {
+                // SAFETY: There was a meter, so by the invariant the device outlives the `Bh`.
+                unsafe { NetDevice::from_raw(self.attachment.device) }
+            });
+            let sends = |device: &&NetDevice| {
+                (device.namespace(), device.ifindex()) == (flow.namespace, flow.key.ifindex)
+            };
             let outgoing = Outgoing::new(&rcu, batch, flow, route);
-            outgoing.send(socket, meter)
+            outgoing.send(socket, meter, through.filter(sends))
         })
     }
 

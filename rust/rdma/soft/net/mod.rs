@@ -12,6 +12,7 @@ mod domain;
 mod flow;
 mod gro;
 mod gso;
+mod hairpin;
 mod headers;
 mod link;
 mod list;

@@ -7,6 +7,7 @@
 use super::{
     address,
     gso::Sealed,
+    hairpin,
     neighbour::Neighbour,
     route::Route,
     socket::{Meter, Tunnel},
@@ -108,8 +109,15 @@ impl<'a> Outgoing<'a> {
 
     /// Sends the buffer in the name of `socket`, which is of the flow's family. Unless it has to
     /// wait for the neighbour's address, it counts against `meter` until it has left this host.
+    ///
+    /// If it is for this host, it goes `through` that device, if there is one.
     #[inline]
-    pub(super) fn send(self, socket: &Tunnel, meter: &Meter) -> Result<Verdict> {
+    pub(super) fn send(
+        self,
+        socket: &Tunnel,
+        meter: &Meter,
+        through: Option<&NetDevice>,
+    ) -> Result<Verdict> {
         let neighbour = self.route.neighbour(self.rcu);
         if neighbour.as_ref().is_none_or(Neighbour::is_resolved) {
             // SAFETY: We own the buffer. The meter is an open socket, and the charge keeps it
@@ -117,7 +125,10 @@ impl<'a> Outgoing<'a> {
             unsafe { bindings::skb_set_owner_w(self.skb, meter.as_raw()) };
         }
         let (net, sk) = (socket.net(), socket.as_raw());
-        let status = if self.route.is_local() {
+        let status = if let Some(device) = through.filter(|_| self.route.is_local()) {
+            // SAFETY: We give up a buffer that has its headers.
+            unsafe { hairpin::send(self.into_raw(), device) }
+        } else if self.route.is_local() {
             let device = self.loopback_device(socket).ok_or(ENODEV)?.as_raw();
             // SAFETY: We give up a buffer that has its headers and its route.
             unsafe {

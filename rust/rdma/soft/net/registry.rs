@@ -12,6 +12,7 @@
 use super::{
     address,
     domain::{Domain, DomainId},
+    hairpin::Tap,
     is_port_taken,
     link::{Attachment, Meters, Presence},
     list::wait_for_packets,
@@ -34,6 +35,7 @@ struct Member<H: Handler> {
     device: ARef<NetDevice>,
     /// One entry for each join.
     groups: KVec<IpAddr>,
+    tap: Option<Tap<H>>,
 }
 
 impl<H: Handler> Member<H> {
@@ -92,6 +94,7 @@ impl<H: Handler> Registry<H> {
             meters: KBox::new(meters, GFP_KERNEL)?,
             device: device.into(),
             groups: KVec::new(),
+            tap: None,
         };
         let attachment = member.attachment.clone();
         // INVARIANT: `remove` sets it to null, and waits, before it drops the member.
@@ -223,6 +226,18 @@ impl<H: Handler> Registry<H> {
             .iter_mut()
             .find(|member| Arc::ptr_eq(&member.attachment, attachment));
         action(&rtnl, member.ok_or(ENODEV)?)
+    }
+
+    pub(super) fn set_hairpin(&self, attachment: &Arc<Attachment<H>>, on: bool) -> Result {
+        let mut members = self.members.lock();
+        let is_it = |member: &&mut Member<H>| Arc::ptr_eq(&member.attachment, attachment);
+        let member = members.iter_mut().find(is_it).ok_or(ENODEV)?;
+        if on != member.tap.is_some() {
+            // The member, and so its tap, is removed as the device is unregistered.
+            let tap = on.then(|| Tap::new(attachment.clone(), &member.device, self.port));
+            member.tap = tap.transpose()?;
+        }
+        Ok(())
     }
 
     pub(super) fn join(&self, attachment: &Arc<Attachment<H>>, group: IpAddr) -> Result {
