@@ -6,7 +6,7 @@
 //! `NAME` that gives new links their value, and the method `Settings::NAME()`. The kinds are
 //! `Switch`, `Number<MIN, MAX>` and `Text`. Each setting has a row in parameters.rst or cards.rst.
 
-use crate::limits::*;
+use crate::{inject::Injector, limits::*};
 use kernel::prelude::*;
 use rdma::base::{
     setting::{Kind, Number, Setting, Switch, Text},
@@ -27,6 +27,8 @@ macro_rules! settings {
         /// The settings of one link. Any of them can change between two reads.
         pub(crate) struct Settings {
             $(pub(crate) $name: $kind,)+
+            /// These are chosen in debugfs.
+            pub(crate) failures: Injector,
         }
 
         impl Settings {
@@ -34,6 +36,7 @@ macro_rules! settings {
             pub(crate) fn new() -> Result<Self> {
                 Ok(Self {
                     $($name: from_param(stringify!($name), &defaults::$name)?,)+
+                    failures: Injector::new()?,
                 })
             }
 

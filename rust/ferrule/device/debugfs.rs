@@ -28,6 +28,9 @@ impl Root {
     }
 }
 
+/// The longest line that the `inject` file takes.
+const MAX_RULE: usize = 128;
+
 struct Link {
     port: Arc<Port>,
     device: DeviceHandle<Adapter>,
@@ -52,6 +55,25 @@ impl Link {
         }
         self.port.checker.clear();
         Ok(())
+    }
+
+    fn injected(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.port.settings.failures.show(f)
+    }
+
+    fn inject(&self, text: &mut UserSliceReader) -> Result {
+        let mut buffer = [0; MAX_RULE];
+        let result = match buffer.get_mut(..text.len()) {
+            Some(line) => {
+                text.read_slice(line)?;
+                self.port.settings.failures.command(line)
+            }
+            None => Err("a line can have 128 bytes"),
+        };
+        result.map_err(|complaint| {
+            pr_err!("inject: {}\n", complaint);
+            EINVAL
+        })
     }
 
     fn fatal(&self, text: &mut UserSliceReader) -> Result {
@@ -80,6 +102,7 @@ impl Files {
             dir.read_callback_file(c"keys", link, &Link::keys);
             dir.read_callback_file(c"errors", link, &Link::errors);
             dir.read_write_callback_file(c"findings", link, &Link::findings, &Link::clear_findings);
+            dir.read_write_callback_file(c"inject", link, &Link::injected, &Link::inject);
             dir.write_only_callback_file(c"fatal", link, &Link::fatal);
         });
         let _scope = KBox::pin_init(scope, GFP_KERNEL)?;

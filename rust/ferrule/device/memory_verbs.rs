@@ -6,7 +6,7 @@ use super::{attributes::max_mr_size, quota::Permit, Adapter};
 use crate::{
     check::Object,
     ids::Key,
-    inject::FAIL_REGISTRATION,
+    inject::{Failure, FAIL_REGISTRATION},
     memory::{DomainIds, FastRegion, Grant, NewRegion},
 };
 use kernel::{
@@ -76,8 +76,10 @@ fn new_region(pd: &Pd<Adapter>, range: UserRange, access: Access) -> NewRegion {
     }
 }
 
-fn fail_if_injected() -> Result {
-    (!FAIL_REGISTRATION.strikes()).then_some(()).ok_or(ENOMEM)
+fn fail_if_injected(device: &Adapter) -> Result {
+    let failures = &device.settings.failures;
+    let fails = FAIL_REGISTRATION.strikes() || failures.strikes(Failure::Registration, &[]);
+    (!fails).then_some(()).ok_or(ENOMEM)
 }
 
 impl Adapter {
@@ -111,7 +113,7 @@ impl MemoryVerbs for Adapter {
     }
 
     fn register_user(pd: &Pd<Self>, range: UserRange, access: Access) -> Result<(Mr, MrInfo)> {
-        fail_if_injected()?;
+        fail_if_injected(pd.device())?;
         let (device, new) = (pd.device(), new_region(pd, range, access));
         device.admit(range, access.contains(AccessFlag::OnDemand))?;
         let permit = device.quotas.mrs.take(true)?;
@@ -125,7 +127,7 @@ impl MemoryVerbs for Adapter {
         range: UserRange,
         access: Access,
     ) -> Result<(Mr, MrInfo)> {
-        fail_if_injected()?;
+        fail_if_injected(pd.device())?;
         let (device, new) = (pd.device(), new_region(pd, range, access));
         device.admit(range, false)?;
         let permit = device.quotas.mrs.take(true)?;
@@ -134,7 +136,7 @@ impl MemoryVerbs for Adapter {
     }
 
     fn reregister(device: &Device<Self>, region: &Mr, change: Change<'_, Self>) -> Result<MrInfo> {
-        fail_if_injected()?;
+        fail_if_injected(device)?;
         if let Some(range) = change.range {
             // If the region is not on demand, the whole address space fails to be pinned.
             device.admit(range, true)?;
@@ -148,7 +150,7 @@ impl MemoryVerbs for Adapter {
     }
 
     fn allocate_region(pd: &Pd<Self>, entries: u32, gaps: bool) -> Result<(Mr, MrInfo)> {
-        fail_if_injected()?;
+        fail_if_injected(pd.device())?;
         let (device, new) = (
             pd.device(),
             new_region(pd, UserRange::default(), Access::empty()),

@@ -119,7 +119,8 @@ impl Memory {
             };
             return self.register(device, new, kind, 0, |grant, _, _| {
                 let pager = self.shared.pagers.of_current_process()?;
-                OdpRegion::new(grant, start as usize, pager, &self.counters).map(Backing::Odp)
+                OdpRegion::new(grant, start as usize, pager, &self.counters, &self.settings)
+                    .map(Backing::Odp)
             });
         }
         self.require_direct_dma()?;

@@ -10,7 +10,6 @@ use super::{
     streams::PageFault,
     MAX_WAIT,
 };
-use crate::inject::SLOW_FAULT;
 use core::ops::Range;
 use kernel::{
     page::{PAGE_MASK, PAGE_SIZE},
@@ -145,7 +144,7 @@ pub(crate) fn handle(
         space: &space,
         write,
         event: Event::FaultedPages,
-        delay: first_turn && SLOW_FAULT.strikes(),
+        delay: first_turn && mirror.injects_delay(),
         waits: Some(waits),
     };
     let mut at = address;

@@ -5,7 +5,9 @@
 use crate::{
     counters::{Counter, Counters},
     ids::Key,
+    inject::{Failure, SLOW_FAULT},
     memory::keys::Grant,
+    settings::Settings,
 };
 use core::ops::Range;
 use kernel::sync::{
@@ -35,17 +37,24 @@ pub(crate) struct Odp {
     pub(crate) writable: bool,
     events: [Atomic<u64>; 5],
     counters: Arc<Counters>,
+    settings: Arc<Settings>,
 }
 
 impl Odp {
     /// For a region whose first byte has the virtual address `start`.
-    pub(crate) fn new(grant: &Grant, start: usize, counters: Arc<Counters>) -> Self {
+    pub(crate) fn new(
+        grant: &Grant,
+        start: usize,
+        counters: Arc<Counters>,
+        settings: Arc<Settings>,
+    ) -> Self {
         Self {
             key: grant.key,
             to_iova: grant.iova.wrapping_sub(start as u64),
             writable: grant.access.contains(AccessFlag::LocalWrite),
             events: [const { Atomic::new(0) }; 5],
             counters,
+            settings,
         }
     }
 
@@ -70,6 +79,11 @@ impl Odp {
         };
         self.events[event as usize].add(count as u64, Relaxed);
         self.counters.add(counter, count as u64);
+    }
+
+    /// Whether root wants the fault that is starting to be slow.
+    pub(super) fn injects_delay(&self) -> bool {
+        SLOW_FAULT.strikes() || self.settings.failures.strikes(Failure::SlowFault, &[])
     }
 
     pub(super) fn iova(&self, address: usize) -> u64 {

@@ -10,6 +10,7 @@ use crate::{
         paging::{JobKind, Odp, PageFault, PagerRef},
         refusal::Rule,
     },
+    settings::Settings,
 };
 use kernel::{prelude::*, sync::Arc};
 use rdma::{
@@ -31,8 +32,9 @@ impl OdpRegion {
         start: usize,
         pager: PagerRef,
         counters: &Arc<Counters>,
+        settings: &Arc<Settings>,
     ) -> Result<Self> {
-        let odp = Odp::new(grant, start, counters.clone());
+        let odp = Odp::new(grant, start, counters.clone(), settings.clone());
         Ok(Self {
             pager,
             subscription: Subscription::new(start..start + grant.length as usize, odp)?,

@@ -1,6 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! The failures that root can inject to test an application.
+//!
+//! Those here are the kernel's fault-injection framework, and strike on all links. An [`Injector`]
+//! has the same for one link or one queue pair, and needs no framework.
+
+mod injector;
+mod rule;
+
+pub(crate) use injector::Injector;
+pub(crate) use rule::Failure;
 
 use kernel::prelude::*;
 use rdma::base::inject::{Exposed, FaultPoint};
