@@ -57,6 +57,48 @@ void rdma_helper_copy_task_comm(char *name, size_t size, struct task_struct *tas
 	strscpy_pad(name, task->comm, size);
 }
 
+struct nlattr *rdma_helper_driver_details_start(struct sk_buff *msg)
+{
+	return nla_nest_start_noflag(msg, RDMA_NLDEV_ATTR_DRIVER);
+}
+
+void rdma_helper_driver_details_end(struct sk_buff *msg, struct nlattr *table)
+{
+	nla_nest_end(msg, table);
+}
+
+bool rdma_helper_trace_post_send_enabled(void)
+{
+	return trace_post_send_enabled();
+}
+
+void rdma_helper_trace_post_send(const char *device, u32 qp, u64 wr_id, const char *opcode,
+				 u32 length, bool signaled, bool fence, u64 remote_addr, u32 rkey)
+{
+	trace_post_send(device, qp, wr_id, opcode, length, signaled, fence, remote_addr, rkey);
+}
+
+bool rdma_helper_trace_take_recv_enabled(void)
+{
+	return trace_take_recv_enabled();
+}
+
+void rdma_helper_trace_take_recv(const char *device, u32 qp, u64 wr_id, u64 length)
+{
+	trace_take_recv(device, qp, wr_id, length);
+}
+
+bool rdma_helper_trace_work_completion_enabled(void)
+{
+	return trace_work_completion_enabled();
+}
+
+void rdma_helper_trace_work_completion(const char *device, u32 qp, u64 wr_id, const char *opcode,
+				       u32 length, u32 status, const char *words)
+{
+	trace_work_completion(device, qp, wr_id, opcode, length, status, words);
+}
+
 bool rdma_helper_trace_qp_error_enabled(void)
 {
 	return trace_qp_error_enabled();

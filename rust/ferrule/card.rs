@@ -6,7 +6,7 @@
 //! those before they changed, and the core makes QP1 without reading them.
 
 use crate::{limits::*, settings::Settings};
-use rdma::verbs::{Access, AccessFlag, OdpOp, OdpOps, QpCapacity, QpKind, QpSettings};
+use rdma::verbs::{Access, AccessFlag, BadChange, OdpOp, OdpOps, QpCapacity, QpKind, QpSettings};
 
 /// What one queue pair may be and do. It is fixed when the queue pair is made.
 #[derive(Clone, Copy)]
@@ -78,9 +78,10 @@ impl QpLimits {
     }
 
     /// Whether the numbers of READs and atomics in flight are allowed.
-    pub(crate) fn allows_depths(&self, settings: &QpSettings) -> bool {
-        u32::from(settings.max_rd_atomic) <= self.rd_atomic
-            && u32::from(settings.max_dest_rd_atomic) <= self.dest_rd_atomic
+    pub(crate) fn check_depths(&self, settings: &QpSettings) -> Result<(), BadChange> {
+        let (own, peers) = (settings.max_rd_atomic, settings.max_dest_rd_atomic);
+        BadChange::check("max_rd_atomic", own.into(), 0, self.rd_atomic)?;
+        BadChange::check("max_dest_rd_atomic", peers.into(), 0, self.dest_rd_atomic)
     }
 
     /// The rights among `asked` that a peer gets. Like irdma, this ignores the others.

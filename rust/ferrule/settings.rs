@@ -74,6 +74,7 @@ const RD_ATOMIC: u32 = MAX_RD_ATOMIC as u32;
 
 settings! {
     local_copy: Switch = 1, "Copy once between queue pairs of a link, with no packets (default 1)";
+    hairpin: Switch = 0, "Send a link's packets to itself through its interface (default 0)";
     gso: Switch = 1, "Hand packets to the network stack in GSO batches (default 1)";
     udp_checksum: Switch = 1, "Allow UDP checksums, without which there is no GSO (default 1)";
     key_cache_max: Number = 4096, "Most idle keys that a link's cache keeps (default 4096)";

@@ -41,6 +41,10 @@ impl Link {
         self.port.memory.show_keys(f)
     }
 
+    fn qps(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.port.show_qps(f)
+    }
+
     fn errors(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.port.show_errors(f)
     }
@@ -100,6 +104,7 @@ impl Files {
     ) -> Result<Self> {
         let scope = root.dir.scope(Link { port, device }, name, |link, dir| {
             dir.read_callback_file(c"keys", link, &Link::keys);
+            dir.read_callback_file(c"qps", link, &Link::qps);
             dir.read_callback_file(c"errors", link, &Link::errors);
             dir.read_write_callback_file(c"findings", link, &Link::findings, &Link::clear_findings);
             dir.read_write_callback_file(c"inject", link, &Link::injected, &Link::inject);

@@ -111,12 +111,20 @@ impl LinkDriver for Driver {
             files: SetOnce::new(),
         };
         adapter.port.endpoint.listen(adapter.port.clone())?;
+        adapter.port.endpoint.follow_settings()?;
         adapter.port.start()?;
         Ok(adapter)
     }
 
     fn settings(adapter: &Adapter) -> Arc<Settings> {
         adapter.settings.clone()
+    }
+
+    fn settings_changed(adapter: &Adapter) {
+        // The other failure is that the link is on its way out.
+        if adapter.port.endpoint.follow_settings() == Err(ENOMEM) {
+            pr_err!("{}: no memory to turn hairpin on\n", adapter.netdev.name());
+        }
     }
 
     fn started(&self, device: &Device<Adapter>, name: &CStr) -> Result {

@@ -98,7 +98,7 @@ impl Provider for Adapter {
     }
 
     fn traffic(&self) -> Traffic {
-        let read = |counter: Counter| self.counter(counter as usize);
+        let read = |counter: Counter| self.port.total(counter);
         Traffic {
             sent_bytes: read(Counter::SentBytes),
             received_bytes: read(Counter::ReceivedBytes),

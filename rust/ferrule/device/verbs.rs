@@ -5,6 +5,7 @@
 use super::{quota::Permit, Adapter};
 use crate::{
     card::QpLimits,
+    counters::Counters,
     limits::{MAX_CQE, MAX_SGE, MAX_WR},
     queue::{Abi, Cq, RecvQueue, Reply, User},
     transport::{Parts, Qp, UserAh},
@@ -13,8 +14,8 @@ use core::net::IpAddr;
 use kernel::{prelude::*, sync::Arc};
 use rdma::base::unsupported;
 use rdma::verbs::{
-    Address, AhOps, Arm, Completion, ContextOps, CqOps, NewQp, Pd, QpChange, QpKind, QpOps,
-    QpStatus, RecvChain, SendChain, SrqAttributes, SrqChange, SrqOps, Udata, Upcall,
+    Address, AhOps, Arm, Completion, ContextOps, CqOps, Details, NewQp, Pd, QpChange, QpKind,
+    QpOps, QpStatus, RecvChain, SendChain, SrqAttributes, SrqChange, SrqOps, Udata, Upcall,
 };
 
 /// An object and its share of the link's quota.
@@ -199,6 +200,7 @@ impl SrqOps for Adapter {
 #[vtable]
 impl QpOps for Adapter {
     type Qp = Counted<OwnedQp>;
+    type CounterSet = Arc<Counters>;
 
     fn create_qp(new: NewQp<'_, Self>) -> Result<Self::Qp> {
         let adapter = new.pd.device();
@@ -257,5 +259,21 @@ impl QpOps for Adapter {
 
     fn detach_multicast(qp: &Self::Qp, group: IpAddr) -> Result {
         qp.object.0.detach(group)
+    }
+
+    fn describe_qp(qp: &Self::Qp, details: &mut Details<'_>) -> Result {
+        qp.object.0.details(details)
+    }
+
+    fn create_counters(&self) -> Result<Arc<Counters>> {
+        Ok(Arc::new(Counters::new()?, GFP_KERNEL_ACCOUNT)?)
+    }
+
+    fn bind_counters(qp: &Self::Qp, set: Option<&Arc<Counters>>) -> Result {
+        qp.object.0.bind_counters(set)
+    }
+
+    fn read_counter(set: &Arc<Counters>, index: usize) -> u64 {
+        set.read(index)
     }
 }

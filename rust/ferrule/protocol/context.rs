@@ -5,7 +5,7 @@
 //! A context is a copyable pair of references, and all calls are static, so the traits cost nothing
 //! at run time. No method sleeps.
 
-use super::{Cause, Effect, Half, Responder};
+use super::{Cause, Effect, Half, Mismatch, Responder, Witness};
 use crate::{
     counters::Counter,
     ids::{Key, QpNumber},
@@ -128,6 +128,12 @@ pub(crate) trait Consumer: Scheduler {
     /// Records a failure in words.
     fn note(self, effect: Effect, cause: Cause);
 
+    /// Records that a packet or a message has found its destination set up for something else.
+    fn note_mismatch(self, witness: Witness, mismatch: Mismatch);
+
+    /// Whether root wants the message to be lost that is about to take the local path to `dest`.
+    fn injects_loss(self, dest: QpNumber) -> bool;
+
     /// Whether root wants the send request that is about to start to fail.
     fn injects_failure(self) -> bool;
 }
@@ -172,6 +178,11 @@ pub(crate) trait Hold {
 pub(crate) trait Fault {
     /// `None` while it lasts, then whether to try the access again.
     fn outcome(&self) -> Option<Result<(), Refusal>>;
+
+    /// Whether it is no page that is missing, and the checking mode has stopped the device.
+    fn is_pause(&self) -> bool {
+        false
+    }
 }
 
 /// What asking for a [`Hold`] brings.

@@ -10,7 +10,7 @@ use super::{
     buffer::{Buffer, Slice, Source},
     context::{Fault, Hold, Keys, Lookup, Writer},
     stop::Stop,
-    Cause, Half,
+    Cause, Half, Waiting,
 };
 use crate::{
     counters::Counter,
@@ -43,6 +43,15 @@ impl<F: Fault> PageWait<F> {
 
     pub(super) fn is_waiting(&self) -> bool {
         (self.0.as_ref()).is_some_and(|awaited| awaited.fault.outcome().is_none())
+    }
+
+    /// The same for the listing, with `page` to say whose page it is.
+    pub(super) fn waits_for(&self, page: fn(Key, Iova) -> Waiting) -> Option<Waiting> {
+        let awaited = self.0.as_ref().filter(|_| self.is_waiting())?;
+        Some(match awaited.fault.is_pause() {
+            true => Waiting::Check,
+            false => page(awaited.key, awaited.iova),
+        })
     }
 
     pub(super) fn clear(&mut self) {

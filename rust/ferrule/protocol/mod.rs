@@ -16,16 +16,20 @@ mod cause;
 pub(crate) mod context;
 mod dma;
 mod ecn;
+mod mismatch;
 mod requester;
 mod responder;
 pub(crate) mod state;
 mod stop;
 mod time;
+mod waiting;
 
 pub(crate) use budget::{Budget, Turn};
 pub(crate) use cause::{Cause, Effect};
+pub(crate) use mismatch::{Mismatch, Witness};
 pub(crate) use requester::{Caller, Requester};
 pub(crate) use responder::Responder;
+pub(crate) use waiting::Waiting;
 
 use crate::wire::{Header, Op, Service};
 use rdma::ib::QpKind;

@@ -130,6 +130,19 @@ impl Action {
         )
     }
 
+    /// The peer's memory that it names.
+    pub(crate) fn remote(&self) -> Option<Remote> {
+        match *self {
+            Self::Write(at, _)
+            | Self::Read(at)
+            | Self::FetchAdd(at, _)
+            | Self::AtomicWrite(at)
+            | Self::CompareSwap { at, .. }
+            | Self::Flush { at, .. } => Some(at),
+            _ => None,
+        }
+    }
+
     #[inline]
     pub(crate) fn kind(&self) -> CompletionKind {
         match self {

@@ -7,11 +7,13 @@ use super::{
     ring::{Consumer, Ring},
     Abi, Data, Destination, Request, Rules, SendPoster, User,
 };
-use kernel::{prelude::*, sync::Arc};
+use crate::ids::QpNumber;
+use core::cell::Cell;
+use kernel::{prelude::*, str::CString, sync::Arc};
 use rdma::{
     base::sync::SpinLockIrq,
     new_spinlock_irq,
-    verbs::{Offer, Sge, Slot},
+    verbs::{trace, Offer, Sge, Slot},
 };
 
 enum Source {
@@ -28,6 +30,10 @@ pub(crate) struct SendQueue {
     source: Source,
     rules: Rules,
     stride: usize,
+    /// How many of the unreleased requests have been read. The first reading of each is traced.
+    seen: Cell<u32>,
+    /// The link and the queue pair, for that.
+    owner: Option<(CString, QpNumber)>,
 }
 
 impl SendQueue {
@@ -58,7 +64,28 @@ impl SendQueue {
             source,
             rules,
             stride,
+            seen: Cell::new(0),
+            owner: None,
         })
+    }
+
+    /// Says whose queue this is, for the tracepoint of posts.
+    pub(crate) fn set_owner(&mut self, link: &CStr, qp: QpNumber) -> Result {
+        self.owner = Some((CString::try_from(link)?, qp));
+        Ok(())
+    }
+
+    /// How many requests have been posted and not released.
+    pub(crate) fn len(&self) -> u32 {
+        match &self.source {
+            Source::User(_, ring) => ring.len(),
+            Source::Kernel(queue) => queue.lock().len(),
+        }
+    }
+
+    /// How many of them [`SendQueue::take`] has read.
+    pub(crate) fn seen(&self) -> u32 {
+        self.seen.get()
     }
 
     pub(crate) fn capacity(&self) -> u32 {
@@ -106,6 +133,50 @@ impl SendQueue {
         room: &mut [Sge],
         ah: impl FnOnce(u32) -> Option<Destination>,
     ) -> Option<Request> {
+        let request = self.read(ahead, room, ah)?;
+        if ahead >= self.seen.get() {
+            self.seen.set(ahead.saturating_add(1));
+            if trace::post_send_enabled() {
+                self.trace(request);
+            }
+        }
+        Some(request)
+    }
+
+    #[cold]
+    fn trace(&self, request: Request) {
+        let Some((device, QpNumber(qp))) = &self.owner else {
+            return;
+        };
+        let remote = request.action.remote().map(|at| (at.iova.0, at.key.0));
+        let (id, remote) = match self.source {
+            Source::User(..) => (request.id, remote.unwrap_or_default()),
+            // A kernel user's can be addresses of the kernel.
+            Source::Kernel(_) => (0, (0, 0)),
+        };
+        let post = trace::Post {
+            signaled: request.signaled,
+            fence: request.fence,
+            remote,
+        };
+        let (traced, kind) = (
+            trace::Request {
+                device,
+                qp: *qp,
+                id,
+            },
+            request.action.kind(),
+        );
+        trace::post_send(traced, kind, request.len, &post);
+    }
+
+    #[inline]
+    fn read(
+        &self,
+        ahead: u32,
+        room: &mut [Sge],
+        ah: impl FnOnce(u32) -> Option<Destination>,
+    ) -> Option<Request> {
         match &self.source {
             Source::User(abi, ring) => {
                 Some(abi.read_send(ring.peek(ahead)?, &self.rules, room, ah))
@@ -126,6 +197,7 @@ impl SendQueue {
     /// Gives the oldest request's slot back.
     #[inline]
     pub(crate) fn release(&mut self) {
+        self.seen.set(self.seen.get().saturating_sub(1));
         match &mut self.source {
             Source::User(_, ring) => ring.release(1),
             Source::Kernel(queue) => queue.lock().pop(),
@@ -134,6 +206,7 @@ impl SendQueue {
 
     /// Forgets every request.
     pub(crate) fn clear(&mut self) {
+        self.seen.set(0);
         match &mut self.source {
             Source::User(_, ring) => ring.release(ring.len()),
             Source::Kernel(queue) => queue.lock().clear(),

@@ -6,13 +6,13 @@ use super::{delay::Delay, sends::Sends, Port, Qp};
 use crate::{
     counters::Counter,
     ids::{Key, QpNumber},
-    inject::FAIL_QP,
+    inject::{Failure, FAIL_QP},
     memory::{self, Accessor, Bind, Denied, FastReg, Need, Purpose, Range, Refusal},
     protocol::{
         context::{
             Completion, Consumer, Context, Hold, Instant, Keys, Lookup, Platform, Scheduler,
         },
-        Cause, Effect, Half, Responder,
+        Cause, Effect, Half, Mismatch, Responder, Witness,
     },
     queue::{Destination, Receive},
     wire::Route,
@@ -26,7 +26,7 @@ use rdma::{
         sync::{smp_mb, Bh},
         Span,
     },
-    verbs::{self, Event, QpKind, QpState, Sge},
+    verbs::{self, trace, Event, QpKind, QpState, Sge},
 };
 
 pub(super) struct Kernel;
@@ -142,6 +142,9 @@ impl Consumer for Cx<'_> {
     fn take_receive(self, room: &mut [Sge]) -> Option<Receive> {
         let max_sge_len = self.port().memory.max_sge_len();
         let receive = self.qp.receives.take(self.bh, max_sge_len, room)?;
+        if trace::take_recv_enabled() {
+            self.trace_receive(&receive);
+        }
         match &self.qp.watch {
             // A receive that is taken to be flushed uses no memory.
             Some(watch) if self.state() != QpState::Error => {
@@ -158,6 +161,9 @@ impl Consumer for Cx<'_> {
 
     #[inline]
     fn push_completion(self, half: Half, completion: &Completion) -> bool {
+        if trace::completion_enabled() {
+            self.trace_completion(completion);
+        }
         let Completion {
             id,
             kind,
@@ -198,16 +204,27 @@ impl Consumer for Cx<'_> {
 
     #[inline]
     fn count(self, counter: Counter, value: u64) {
-        self.port().counters.add(counter, value);
+        self.tally().add(counter, value);
     }
 
     fn note(self, effect: Effect, cause: Cause) {
         self.journal(effect, cause);
     }
 
+    fn note_mismatch(self, witness: Witness, mismatch: Mismatch) {
+        self.journal_mismatch(witness, mismatch);
+    }
+
+    #[inline]
+    fn injects_loss(self, dest: QpNumber) -> bool {
+        let failures = &self.port().settings.failures;
+        failures.strikes(Failure::Packet, &[self.qp.number(), dest])
+    }
+
     #[inline]
     fn injects_failure(self) -> bool {
-        FAIL_QP.strikes()
+        let failures = &self.port().settings.failures;
+        FAIL_QP.strikes() || failures.strikes(Failure::Request, &[self.qp.number()])
     }
 }
 

@@ -2,7 +2,7 @@
 
 //! Making a queue pair.
 
-use super::{line::Place, sends::Sends, Port, Qp};
+use super::{line::Place, probes::Probes, sends::Sends, Port, Qp};
 use crate::{
     card::QpLimits,
     check::{Watch, Watched},
@@ -72,7 +72,7 @@ impl Qp {
         let checked = checked.flatten();
         // A spare slot lets the first post too many reach the watch, past the provider.
         let slots = asked.send_wr.max(1) + u32::from(checked.is_some());
-        let sends = SendQueue::new(slots, rules, abi)?;
+        let mut sends = SendQueue::new(slots, rules, abi)?;
         let mut own = SrqAttributes {
             max_wr: 0,
             max_sge: 0,
@@ -102,6 +102,7 @@ impl Qp {
             recv_wr: own.max_wr,
             recv_sge: own.max_sge,
         });
+        sends.set_owner(&port.name, number)?;
         let poster = sends.poster();
         let who = Accessor {
             pd: parts.pd,
@@ -155,6 +156,7 @@ impl Qp {
             streaming: AtomicFlag::new(false),
             places: [Place::new(), Place::new()],
             poster,
+            probes: Probes::new(abi.is_some()),
             watch,
             tick_work <- Work::new(static_lock_class!()),
         });

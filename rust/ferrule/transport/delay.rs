@@ -26,6 +26,10 @@ impl Delay {
 }
 
 impl Fault for Delay {
+    fn is_pause(&self) -> bool {
+        matches!(self, Self::Pause(_))
+    }
+
     fn outcome(&self) -> Option<Result<(), Refusal>> {
         match self {
             Self::Page(fault) => fault.outcome(),

@@ -4,56 +4,150 @@
 //!
 //! Nothing goes to the kernel log, which any process or peer could then flood.
 
-use super::Cx;
+use super::{Cx, Port};
 use crate::{
     counters::Counter,
     ids::QpNumber,
-    protocol::{Cause, Effect},
+    protocol::{state::is_sending, Cause, Effect, Half, Mismatch, Witness},
+    wire::Packet,
 };
-use kernel::{fmt, prelude::*, time::Delta};
+use core::fmt::{self, Display};
+use kernel::{prelude::*, time::Delta};
 use rdma::{
-    base::sync::{Bh, SpinLockBh},
+    base::{
+        sync::{Bh, SpinLockBh},
+        work::uptime,
+    },
     new_spinlock_bh,
+    verbs::{trace, BadChange, QpState},
 };
 
 /// How many entries the log keeps.
 const ENTRIES: usize = 64;
 
+/// Anyone who can send a packet can cause a mismatch, so they get only this many entries a second.
+const MISMATCHES_A_SECOND: u32 = 16;
+
+/// A mismatch that comes again within this time is counted in the entry that it has.
+const REPEAT_WITHIN: Delta = Delta::from_secs(10);
+
 #[derive(Clone, Copy)]
-struct Text {
-    effect: Effect,
-    cause: Cause,
+enum Text {
+    Failure(Effect, Cause),
+    Mismatch(Witness, Mismatch),
+    /// A `modify_qp` between these states was refused.
+    Modify(QpState, QpState, BadChange),
 }
 
-impl fmt::Display for Text {
+impl Display for Text {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.effect {
-            Effect::Send { id, status } => {
-                f.write_fmt(fmt!("send {:#x} failed ({})", id, status.describe()))
+        match *self {
+            Self::Failure(effect, cause) => {
+                match effect {
+                    Effect::Send { id, status } => {
+                        f.write_fmt(fmt!("send {:#x} failed ({})", id, status.describe()))
+                    }
+                    Effect::Receive { id, status } => {
+                        f.write_fmt(fmt!("receive {:#x} failed ({})", id, status.describe()))
+                    }
+                    Effect::Rejected => f.write_str("rejected a request of its peer"),
+                    Effect::Dropped => f.write_str("dropped a message"),
+                    Effect::Failed => f.write_str("entered the error state"),
+                }?;
+                write!(f, ": {cause}")
             }
-            Effect::Receive { id, status } => {
-                f.write_fmt(fmt!("receive {:#x} failed ({})", id, status.describe()))
+            Self::Mismatch(Witness::Destination(source), mismatch) => {
+                write!(f, "did not take a packet from {source}: {mismatch}")
             }
-            Effect::Rejected => f.write_str("rejected a request of its peer"),
-            Effect::Dropped => f.write_str("dropped a message"),
-            Effect::Failed => f.write_str("entered the error state"),
-        }?;
-        write!(f, ": {}", self.cause)
+            Self::Mismatch(Witness::Sender(QpNumber(dest)), mismatch) => {
+                write!(f, "cannot reach queue pair {dest}: {mismatch}")
+            }
+            Self::Modify(from, to, bad) => {
+                write!(f, "modify_qp from {from} to {to} refused: {bad}")
+            }
+        }
     }
 }
 
 #[derive(Clone, Copy)]
 struct Entry {
-    /// Since the machine started.
-    time: Delta,
+    /// When it first and last happened, since the machine started.
+    first: Delta,
+    last: Delta,
+    count: u64,
     qp: QpNumber,
     text: Text,
+}
+
+impl Entry {
+    fn new(qp: QpNumber, text: Text) -> Self {
+        let now = uptime();
+        Self {
+            first: now,
+            last: now,
+            count: 1,
+            qp,
+            text,
+        }
+    }
+
+    fn repeats(&self, earlier: &Self) -> bool {
+        let same = |a: &Text, b: &Text| match (a, b) {
+            (Text::Mismatch(by, a), Text::Mismatch(also_by, b)) => by == also_by && a.repeats(b),
+            _ => false,
+        };
+        self.qp == earlier.qp
+            && same(&self.text, &earlier.text)
+            && self.first - earlier.last < REPEAT_WITHIN
+    }
+}
+
+impl Display for Entry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let micros = self.first.as_micros_ceil();
+        let (seconds, micros) = (micros / 1_000_000, micros % 1_000_000);
+        let (qp, text) = (self.qp.0, self.text);
+        write!(f, "[{seconds:5}.{micros:06}] QP {qp}: {text}")?;
+        match self.count {
+            1 => Ok(()),
+            count => write!(f, " ({count} times)"),
+        }
+    }
 }
 
 struct Log {
     entries: KVec<Option<Entry>>,
     /// Where the next entry goes, which is where the oldest is.
     next: usize,
+    /// When the second began that has had this many new mismatches.
+    second: (Delta, u32),
+}
+
+impl Log {
+    /// Says whether `entry` became a new one.
+    fn add(&mut self, entry: Entry) -> bool {
+        if matches!(entry.text, Text::Mismatch(..)) && !self.admit(&entry) {
+            return false;
+        }
+        if let Some(slot) = self.entries.get_mut(self.next) {
+            *slot = Some(entry);
+        }
+        self.next = (self.next + 1) % ENTRIES;
+        true
+    }
+
+    fn admit(&mut self, mismatch: &Entry) -> bool {
+        let mut entries = self.entries.iter_mut().flatten();
+        if let Some(earlier) = entries.find(|earlier| mismatch.repeats(earlier)) {
+            (earlier.last, earlier.count) = (mismatch.first, earlier.count.saturating_add(1));
+            return false;
+        }
+        if mismatch.first - self.second.0 >= Delta::from_secs(1) {
+            self.second = (mismatch.first, 0);
+        }
+        self.second.1 = self.second.1.saturating_add(1);
+        self.second.1 <= MISMATCHES_A_SECOND
+    }
 }
 
 #[pin_data]
@@ -67,17 +161,9 @@ impl Journal {
         try_pin_init!(Self {
             log <- {
                 let entries = KVec::from_elem(None, ENTRIES, GFP_KERNEL)?;
-                new_spinlock_bh!(Log { entries, next: 0 })
+                new_spinlock_bh!(Log { entries, next: 0, second: (Delta::ZERO, 0) })
             },
         })
-    }
-
-    fn add(&self, bh: &Bh, entry: Entry) {
-        let log = &mut *self.log.lock(bh);
-        if let Some(slot) = log.entries.get_mut(log.next) {
-            *slot = Some(entry);
-        }
-        log.next = (log.next + 1) % ENTRIES;
     }
 
     /// Prints the entries, oldest first.
@@ -85,32 +171,78 @@ impl Journal {
         let oldest = self.log.with(|log| log.next);
         for index in Iterator::chain(oldest..ENTRIES, 0..oldest) {
             let entry = self.log.with(|log| log.entries.get(index).copied());
-            if let Some(Entry { time, qp, text }) = entry.flatten() {
-                let micros = time.as_micros_ceil();
-                let (seconds, micros) = (micros / 1_000_000, micros % 1_000_000);
-                f.write_fmt(fmt!(
-                    "[{:5}.{:06}] QP {}: {}\n",
-                    seconds,
-                    micros,
-                    qp.0,
-                    text
-                ))?;
+            if let Some(entry) = entry.flatten() {
+                writeln!(f, "{entry}")?;
             }
         }
         Ok(())
     }
 }
 
+impl Port {
+    fn record(&self, bh: &Bh, qp: QpNumber, text: Text) {
+        let entry = Entry::new(qp, text);
+        if self.journal.log.lock(bh).add(entry) {
+            trace::qp_error(&self.name, qp.0, &text);
+        }
+    }
+
+    /// Records a packet for a queue pair that does not exist.
+    #[cold]
+    pub(super) fn journal_stray(&self, bh: &Bh, to: QpNumber, packet: &Packet<'_>) {
+        let witness = Witness::Destination(packet.origin.source);
+        self.record(bh, to, Text::Mismatch(witness, Mismatch::NoQp));
+    }
+}
+
 impl Cx<'_> {
+    fn record(self, text: Text) {
+        self.port().record(self.bh, self.qp.number(), text);
+    }
+
     /// Records a failure on this queue pair.
     #[cold]
-    pub(super) fn journal(&self, effect: Effect, cause: Cause) {
-        let (port, qp, text) = (self.port(), self.qp.number(), Text { effect, cause });
+    pub(super) fn journal(self, mut effect: Effect, cause: Cause) {
         if matches!(cause, Cause::Refused(_)) {
-            port.counters.inc(Counter::AccessRefused);
+            self.tally().add(Counter::AccessRefused, 1);
         }
-        rdma::verbs::trace_qp_error(&port.name, qp.0, fmt!("{}", text));
-        let time = rdma::base::work::uptime();
-        port.journal.add(self.bh, Entry { time, qp, text });
+        if let Effect::Send { id, .. } | Effect::Receive { id, .. } = &mut effect {
+            *id = self.shown(*id);
+        }
+        self.record(Text::Failure(effect, cause));
+    }
+
+    #[cold]
+    pub(super) fn journal_mismatch(self, witness: Witness, mismatch: Mismatch) {
+        self.record(Text::Mismatch(witness, mismatch));
+    }
+
+    #[cold]
+    pub(super) fn journal_modify(self, from: QpState, to: QpState, bad: BadChange) {
+        self.record(Text::Modify(from, to, bad));
+    }
+
+    /// Records why `half` did not take `packet`, unless it only had no room. Takes the requester's
+    /// lock.
+    #[cold]
+    pub(super) fn journal_drop(self, half: Option<Half>, packet: &Packet<'_>) {
+        let (state, origin) = (self.qp.state(), packet.origin);
+        let mismatch = match half {
+            None => Some(Mismatch::Service {
+                is: self.qp.kind,
+                sent: packet.header.service,
+            }),
+            // The answers that were on their way when it failed are nobody's mistake.
+            Some(Half::Requester) if state == QpState::Error => return,
+            Some(Half::Requester) => (!is_sending(state)).then_some(Mismatch::State(state)),
+            Some(Half::Responder) => Mismatch::in_state(state),
+        };
+        let mismatch = mismatch.or_else(|| {
+            let requester = self.qp.requester.lock(self.bh);
+            Mismatch::in_gids(requester.settings(), origin.source, origin.dest)
+        });
+        if let Some(mismatch) = mismatch {
+            self.journal_mismatch(Witness::Destination(origin.source), mismatch);
+        }
     }
 }

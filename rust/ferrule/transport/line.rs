@@ -137,6 +137,10 @@ impl<'a> Cx<'a> {
         }
     }
 
+    pub(super) fn is_in_line(self, half: Half) -> bool {
+        self.place(half).load(Relaxed) == Place::WAITING
+    }
+
     /// Gives `half` the turn that it has waited for. Its lock orders the changes of its place.
     fn call(self, half: Half) {
         let place = self.place(half);

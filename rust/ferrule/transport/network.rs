@@ -24,7 +24,7 @@ impl Network for Cx<'_> {
 
     #[inline]
     fn batch<'a>(&'a self, route: &'a Route) -> impl Batch {
-        self.port().endpoint.batch(self.bh, route)
+        self.port().endpoint.batch(self.bh, route, self.tally())
     }
 
     fn origin(self, path: &Path, header: &Header, len: u32) -> Origin {

@@ -8,6 +8,7 @@ use crate::{
     check::Checker,
     counters::{Counter, Counters},
     ids::QpNumber,
+    inject::Failure,
     memory::Memory,
     protocol::Cause,
     queue::Destination,
@@ -59,7 +60,10 @@ impl Workers {
 pub(crate) struct Port {
     pub(super) name: CString,
     pub(crate) memory: Arc<Memory>,
+    /// What is not counted in a set that a queue pair is bound to.
     pub(crate) counters: Arc<Counters>,
+    /// The sum of all such sets that there have been.
+    pub(super) bound_counters: Counters,
     pub(crate) settings: Arc<Settings>,
     pub(crate) checker: Arc<Checker>,
     pub(crate) endpoint: Arc<Endpoint>,
@@ -97,6 +101,7 @@ impl Port {
             name: CString::try_from(name)?,
             memory,
             counters,
+            bound_counters: Counters::new()?,
             checker: Checker::new(name, settings.clone())?,
             settings,
             endpoint,
@@ -126,6 +131,12 @@ impl Port {
         self.netdev_mtu.store(netdev.mtu(), Relaxed);
     }
 
+    /// How often something has happened on the link, wherever that was counted.
+    pub(crate) fn total(&self, counter: Counter) -> u64 {
+        let read = |counters: &Counters| counters.read(counter as usize);
+        read(&self.counters).wrapping_add(read(&self.bound_counters))
+    }
+
     pub(crate) fn qkey_violations(&self) -> u32 {
         self.qkey_violations.load(Relaxed)
     }
@@ -145,7 +156,8 @@ impl Port {
         // A datagram's completion names its VLAN, which only a packet brings along.
         let tagged =
             datagram && (address.namespace, address.ifindex) != (self.namespace, self.ifindex);
-        let local = self.settings.local_copy() && address.is_own && !tagged;
+        let copies = self.settings.local_copy() && !self.settings.hairpin();
+        let local = copies && address.is_own && !tagged;
         Destination { path, local }
     }
 
@@ -176,11 +188,20 @@ impl Port {
         self.journal.show(f)
     }
 
-    fn deliver(&self, bh: &Bh, to: QpNumber, packet: &Packet<'_>) {
-        match self.qps.get(bh, to.0) {
-            Some(qp) => Cx { bh, qp }.receive(packet),
-            None => self.counters.inc(Counter::DroppedPackets),
+    /// Hands `packet` to the queue pair `to`, and returns that if it exists.
+    #[inline]
+    fn deliver<'a>(&'a self, bh: &'a Bh, to: QpNumber, packet: &Packet<'_>) -> Option<Cx<'a>> {
+        let Some(qp) = self.qps.get(bh, to.0) else {
+            self.counters.inc(Counter::DroppedPackets);
+            self.journal_stray(bh, to, packet);
+            return None;
+        };
+        let cx = Cx { bh, qp };
+        match self.settings.failures.strikes(Failure::Packet, &[to]) {
+            true => cx.tally().add(Counter::DroppedPackets, 1),
+            false => cx.receive(packet),
         }
+        Some(cx)
     }
 
     #[inline(never)]
@@ -201,10 +222,17 @@ impl Port {
 }
 
 impl Receiver for Port {
-    fn receive(&self, bh: &Bh, packet: &Packet<'_>) {
-        match packet.origin.dest.is_multicast() {
-            true => self.deliver_to_group(bh, packet),
-            false => self.deliver(bh, packet.header.dest, packet),
+    fn receive(&self, bh: &Bh, packet: &Packet<'_>, len: usize) -> bool {
+        if packet.origin.dest.is_multicast() {
+            self.deliver_to_group(bh, packet);
+            return true;
         }
+        let taker = self.deliver(bh, packet.header.dest, packet);
+        let Some(tally) = taker.and_then(Cx::bound_tally) else {
+            return true;
+        };
+        tally.add(Counter::ReceivedPackets, 1);
+        tally.add(Counter::ReceivedBytes, len as u64);
+        false
     }
 }

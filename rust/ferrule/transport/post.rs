@@ -22,7 +22,10 @@ impl Qp {
             });
         // With interrupts off the requester's lock cannot be taken, so a worker starts them.
         match Bh::can_disable() {
-            true => _ = self.drive(Caller::default(), || ()),
+            true => {
+                self.trace_posts();
+                self.drive(Caller::default(), || ());
+            }
             false => self.send_work.schedule(),
         }
         result

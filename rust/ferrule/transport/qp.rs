@@ -2,7 +2,7 @@
 
 //! A queue pair: what it is made of. `turns` runs it, and `state` changes it.
 
-use super::{context::Kernel, Port};
+use super::{context::Kernel, probes::Probes, Port};
 use crate::{
     card::QpLimits,
     check::Watch,
@@ -57,6 +57,7 @@ pub(crate) struct Qp {
     pub(super) places: [super::line::Place; 2],
     /// Where a kernel user posts sends; `None` for a process.
     pub(super) poster: Option<SendPoster>,
+    pub(super) probes: Probes,
     /// Only a process's queue pair that was made in the checking mode has one.
     pub(super) watch: Option<Arc<Watch>>,
     /// Gives the watch its ticks, on the CPU that posted.

@@ -13,7 +13,7 @@ use kernel::{
 };
 use rdma::{
     base::sync::{cond_resched, Bh},
-    verbs::{QpChange, QpState, QpStatus},
+    verbs::{BadChange, Mtu, QpChange, QpSettings, QpState, QpStatus},
 };
 
 impl Qp {
@@ -23,7 +23,7 @@ impl Qp {
     }
 
     /// Runs `f` with the whole queue pair locked.
-    fn locked<R>(
+    pub(super) fn locked<R>(
         self: &Arc<Self>,
         f: impl FnOnce(Cx<'_>, &mut Requester<Kernel>, &mut Responder<Kernel>) -> R,
     ) -> R {
@@ -33,27 +33,42 @@ impl Qp {
         f(Cx { bh, qp: self }, &mut requester, &mut responder)
     }
 
+    /// The state and settings that `change` leads to, unless it is to be refused.
+    fn judge(
+        &self,
+        change: &QpChange<'_>,
+        from: QpState,
+        requester: &Requester<Kernel>,
+    ) -> Result<(QpState, QpSettings), BadChange> {
+        let (to, mut settings) = change.apply(self.kind, from, *requester.settings())?;
+        self.limits.check_depths(&settings)?;
+        settings.access = self.limits.grant(settings.access);
+        // Requests in progress were cut into packets for the path that they started on.
+        if from == QpState::Sqd && to == QpState::Sqd && requester.is_busy() {
+            return Err(BadChange::Draining);
+        }
+        let port_mtu = self.port.mtu();
+        if let Some(watch) = &self.watch {
+            let refusal = BadChange::Rule("a card would refuse it: see the findings");
+            (watch.modifying(from, to, &settings, port_mtu)).or(Err(refusal))?;
+        }
+        let connects = (from, to) == (QpState::Init, QpState::Rtr) && !self.kind.is_datagram();
+        if connects && self.limits.strict_mtu {
+            let (least, most) = (Mtu::MIN.bytes(), port_mtu.bytes());
+            BadChange::check("path_mtu in bytes", settings.mtu.bytes(), least, most)?;
+        }
+        Ok((to, settings))
+    }
+
     pub(crate) fn modify(self: &Arc<Self>, change: &QpChange<'_>) -> Result {
-        let state = self.locked(|cx, requester, responder| {
+        let state = self.locked(|cx, requester, responder| -> Result<QpState> {
             let from = self.state();
-            let (to, mut settings) = change.apply(self.kind, from, *requester.settings())?;
-            if !self.limits.allows_depths(&settings) {
-                return Err(EINVAL);
-            }
-            settings.access = self.limits.grant(settings.access);
-            // Requests in progress were cut into packets for the path that they started on.
-            if from == QpState::Sqd && to == QpState::Sqd && requester.is_busy() {
-                return Err(EBUSY);
-            }
+            let (to, settings) = (self.judge(change, from, requester))
+                .inspect_err(|bad| cx.journal_modify(from, change.target(from), *bad))?;
             if let Some(watch) = &self.watch {
-                watch.modifying(from, to, &settings, self.port.mtu())?;
                 if from == QpState::Sqe || to == QpState::Error {
                     watch.admit_all();
                 }
-            }
-            let connects = (from, to) == (QpState::Init, QpState::Rtr) && !self.kind.is_datagram();
-            if connects && self.limits.strict_mtu && settings.mtu > self.port.mtu() {
-                return Err(EINVAL);
             }
             let peer = settings.address.filter(|_| !self.kind.is_datagram());
             let peer = peer.map(|address| self.port.destination(&address, false));

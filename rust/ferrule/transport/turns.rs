@@ -44,6 +44,7 @@ impl Qp {
         if let Some(watch) = &self.watch {
             self.show_posts(watch);
         }
+        self.trace_posts();
         if is_sending(self.drive(Caller::default(), cond_resched)) {
             return Ok(());
         }
@@ -139,7 +140,8 @@ impl Cx<'_> {
     /// Handles a packet for this queue pair.
     #[inline]
     pub(super) fn receive(self, packet: &Packet<'_>) {
-        let taken = match Half::of(&packet.header, self.qp.kind) {
+        let half = Half::of(&packet.header, self.qp.kind);
+        let taken = match half {
             Some(Half::Requester) => self.qp.requester.lock(self.bh).receive(self, packet),
             Some(Half::Responder) => {
                 let mut responder = self.qp.responder.lock(self.bh);
@@ -153,7 +155,8 @@ impl Cx<'_> {
             None => false,
         };
         if !taken {
-            self.port().counters.inc(Counter::DroppedPackets);
+            self.tally().add(Counter::DroppedPackets, 1);
+            self.journal_drop(half, packet);
         }
     }
 }

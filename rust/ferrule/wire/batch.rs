@@ -7,10 +7,13 @@ use super::{
     icrc::{self, Icrc, ICRC_LEN},
     Endpoint, Header, Route, Service,
 };
-use crate::{counters::Counter, inject::FAIL_PACKET};
+use crate::{
+    counters::{Counter, Tally},
+    inject::{Failure, FAIL_PACKET},
+};
 use rdma::{
     base::{sync::Bh, Span},
-    soft::net::{Account, Flow, GsoBatch, Slot, Verdict},
+    soft::net::{Account, GsoBatch, Slot, Verdict},
 };
 
 /// The most memory that a link's unreliable packets may hold in this host's queues before their
@@ -38,7 +41,8 @@ pub(crate) struct NoMemory;
 pub(crate) struct Batch<'a> {
     endpoint: &'a Endpoint,
     bh: &'a Bh,
-    flow: Option<&'a Flow>,
+    route: &'a Route,
+    tally: Tally<'a>,
     buffer: Option<GsoBatch<'a>>,
     /// The most packets that may share a buffer.
     limit: u16,
@@ -48,12 +52,17 @@ pub(crate) struct Batch<'a> {
 
 impl<'a> Batch<'a> {
     #[inline]
-    pub(super) fn new(endpoint: &'a Endpoint, bh: &'a Bh, route: &'a Route) -> Self {
-        let flow = route.flow.as_ref();
+    pub(super) fn new(
+        endpoint: &'a Endpoint,
+        bh: &'a Bh,
+        route: &'a Route,
+        tally: Tally<'a>,
+    ) -> Self {
         Self {
             endpoint,
             bh,
-            flow,
+            route,
+            tally,
             buffer: None,
             limit: Self::gso_limit(endpoint),
             account: Account::Reliable,
@@ -64,7 +73,8 @@ impl<'a> Batch<'a> {
     #[inline]
     fn gso_limit(endpoint: &Endpoint) -> u16 {
         // Neither the kernel nor a card segments a batch without giving each packet a checksum.
-        match endpoint.settings.gso() && endpoint.settings.udp_checksum() {
+        let Endpoint { settings, link, .. } = endpoint;
+        match settings.gso() && settings.udp_checksum() && !link.hairpin() {
             true => u16::MAX,
             false => 1,
         }
@@ -85,7 +95,7 @@ impl<'a> Batch<'a> {
     pub(crate) fn congested(&self) -> bool {
         let link = &self.endpoint.link;
         // One look at the neighbour is enough for a batch, which is shorter than the budget.
-        let first = self.flow.filter(|_| self.buffer.is_none());
+        let first = self.route.flow.as_ref().filter(|_| self.buffer.is_none());
         link.queued(self.bh, Account::Unreliable) >= SEND_BUDGET
             || first.is_some_and(|flow| link.awaiting_neighbour(self.bh, flow) >= SEND_BUDGET)
     }
@@ -129,7 +139,8 @@ impl<'a> Batch<'a> {
         let mut writer = Writer {
             slot: buffer.slot(len).map_err(|_| NoMemory)?,
             endpoint: self.endpoint,
-            flow: self.flow,
+            route: self.route,
+            tally: &self.tally,
             pad: padding(payload_len as usize),
             overrun: false,
         };
@@ -147,11 +158,11 @@ impl<'a> Batch<'a> {
 
     /// Sends the packets that are finished.
     fn send(&mut self) {
-        let (Some(buffer), Some(flow)) = (self.buffer.take(), self.flow) else {
+        let (Some(buffer), Some(flow)) = (self.buffer.take(), &self.route.flow) else {
             return;
         };
         let (packets, bytes) = (buffer.count(), buffer.payload_len() as u64);
-        let Endpoint { link, counters, .. } = self.endpoint;
+        let (link, counters) = (&self.endpoint.link, self.tally);
         let verdict = match self.refused() && self.account == Account::Reliable {
             true => Ok(Verdict::Refused),
             false => link.send(self.bh, flow, buffer, self.account),
@@ -184,7 +195,8 @@ impl Drop for Batch<'_> {
 pub(crate) struct Writer<'b, 'a> {
     slot: Slot<'b, 'a>,
     endpoint: &'a Endpoint,
-    flow: Option<&'a Flow>,
+    route: &'a Route,
+    tally: &'b Tally<'a>,
     pad: usize,
     /// The caller put more than it announced.
     overrun: bool,
@@ -219,11 +231,13 @@ impl Writer<'_, '_> {
 
     #[inline]
     fn finish_with(mut self, adjust: impl FnOnce(Icrc, &[u8]) -> Option<Icrc>) {
-        let counters = &self.endpoint.counters;
-        if FAIL_PACKET.strikes() {
-            counters.inc(Counter::DroppedPackets);
+        let failures = &self.endpoint.settings.failures;
+        if FAIL_PACKET.strikes()
+            || failures.strikes(Failure::Packet, core::slice::from_ref(&self.route.source))
+        {
+            self.tally.add(Counter::DroppedPackets, 1);
         } else if self.seal(adjust).is_none() || !self.slot.commit() {
-            counters.inc(Counter::SendErrors);
+            self.tally.add(Counter::SendErrors, 1);
         }
     }
 
@@ -236,7 +250,9 @@ impl Writer<'_, '_> {
         }
         let packet = self.slot.filled();
         let headers = self
-            .flow?
+            .route
+            .flow
+            .as_ref()?
             .headers()
             .segment(self.slot.index(), packet.len() + ICRC_LEN);
         let icrc = adjust(icrc::compute(&headers, packet)?, packet)?;

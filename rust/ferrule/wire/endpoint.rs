@@ -3,7 +3,10 @@
 //! A link's attachment to its network device.
 
 use super::{crc, inbound::Inbound, route::PORT, Batch, Receiver, Route};
-use crate::{counters::Counters, settings::Settings};
+use crate::{
+    counters::{Counters, Tally},
+    settings::Settings,
+};
 use core::net::IpAddr;
 use kernel::{prelude::*, sync::Arc};
 use rdma::{
@@ -27,7 +30,7 @@ impl Network {
 /// sent afterwards is lost. Whatever sleeps here also takes the RTNL lock.
 pub(crate) struct Endpoint {
     pub(super) link: Link<Inbound>,
-    pub(super) counters: Arc<Counters>,
+    counters: Arc<Counters>,
     pub(super) settings: Arc<Settings>,
 }
 
@@ -70,6 +73,11 @@ impl Endpoint {
             .listen(Inbound::new(receiver, self.counters.clone()))
     }
 
+    /// Acts on the settings that the send path does not read for itself. Sleeps.
+    pub(crate) fn follow_settings(&self) -> Result {
+        self.link.set_hairpin(self.settings.hairpin())
+    }
+
     /// Releases the device, the port and the receiver, which has stopped running. Sleeps.
     pub(crate) fn close(&self) {
         self.link.close();
@@ -85,10 +93,10 @@ impl Endpoint {
         self.link.leave(group);
     }
 
-    /// Starts a run of packets along `route`.
+    /// Starts a run of packets along `route`, which count in `tally`.
     #[inline]
-    pub(crate) fn batch<'a>(&'a self, bh: &'a Bh, route: &'a Route) -> Batch<'a> {
-        Batch::new(self, bh, route)
+    pub(crate) fn batch<'a>(&'a self, bh: &'a Bh, route: &'a Route, tally: Tally<'a>) -> Batch<'a> {
+        Batch::new(self, bh, route, tally)
     }
 
     /// The bytes of memory that this link's RC packets hold in this host's queues; see

@@ -20,7 +20,9 @@ use rdma::{
 
 /// Whatever takes a link's packets. It runs on many CPUs at once.
 pub(crate) trait Receiver: Send + Sync {
-    fn receive(&self, bh: &Bh, packet: &Packet<'_>);
+    /// Takes a packet of `len` bytes. Returns false if it has counted that itself, so that the link
+    /// must not.
+    fn receive(&self, bh: &Bh, packet: &Packet<'_>, len: usize) -> bool;
 }
 
 /// Stands between the socket and a [`Receiver`].
@@ -99,15 +101,16 @@ impl Handler for Inbound {
                 if header.service == Service::Ud {
                     origin.grh = grh(&headers);
                 }
-                packets += 1;
-                bytes += len as u64;
                 let origin = &origin;
                 let packet = Packet {
                     header,
                     origin,
                     payload,
                 };
-                self.receiver.receive(bh, &packet);
+                if self.receiver.receive(bh, &packet, len) {
+                    packets += 1;
+                    bytes += len as u64;
+                }
             };
             let checked = match &datagram {
                 Datagram::Whole(whole) => {

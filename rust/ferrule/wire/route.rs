@@ -15,6 +15,7 @@ pub(super) const PORT: u16 = 4791;
 pub(crate) struct Route {
     /// `None` if the two addresses are of different families: nothing can be sent.
     pub(super) flow: Option<Flow>,
+    pub(super) source: QpNumber,
 }
 
 impl Route {
@@ -31,7 +32,7 @@ impl Route {
             flow_label: path.flow_label,
             priority: path.service_level,
         });
-        Self { flow }
+        Self { flow, source }
     }
 }
 

@@ -3,6 +3,7 @@
 //! The services, states and settings of queue pairs.
 
 use super::{Access, Address, Mtu};
+use core::fmt;
 
 /// The transport service of a queue pair.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,6 +24,17 @@ impl QpKind {
     #[inline]
     pub fn is_datagram(self) -> bool {
         matches!(self, Self::Ud | Self::Gsi)
+    }
+}
+
+impl fmt::Display for QpKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Rc => "RC",
+            Self::Uc => "UC",
+            Self::Ud => "UD",
+            Self::Gsi => "GSI",
+        })
     }
 }
 
@@ -59,6 +71,20 @@ impl QpState {
             5 => Self::Sqe,
             6 => Self::Error,
             _ => return None,
+        })
+    }
+}
+
+impl fmt::Display for QpState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Reset => "RESET",
+            Self::Init => "INIT",
+            Self::Rtr => "RTR",
+            Self::Rts => "RTS",
+            Self::Sqd => "SQD",
+            Self::Sqe => "SQE",
+            Self::Error => "ERR",
         })
     }
 }

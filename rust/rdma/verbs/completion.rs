@@ -14,6 +14,26 @@ impl Status {
     }
 }
 
+impl CompletionKind {
+    /// Its name in `enum ibv_wc_opcode`, without the prefix.
+    pub fn name(self) -> &'static CStr {
+        match self {
+            Self::Send => c"SEND",
+            Self::Write => c"RDMA_WRITE",
+            Self::Read => c"RDMA_READ",
+            Self::CompareSwap => c"COMP_SWAP",
+            Self::FetchAdd => c"FETCH_ADD",
+            Self::Bind => c"BIND_MW",
+            Self::Invalidate => c"LOCAL_INV",
+            Self::Register => c"REG_MR",
+            Self::Flush => c"FLUSH",
+            Self::AtomicWrite => c"ATOMIC_WRITE",
+            Self::Receive => c"RECV",
+            Self::ReceiveWrite => c"RECV_RDMA_WITH_IMM",
+        }
+    }
+}
+
 /// The `struct ib_qp` pointer that the completions of a queue pair carry.
 ///
 /// A kernel consumer dereferences it, so completions that carry it must be gone from their

@@ -3,8 +3,8 @@
 //! An RDMA device: its port, its counters, its contexts and its protection domains.
 
 use super::{
-    ah, context, cq, mmap, pma, qp, srq, DeviceAttributes, Identity, Mtu, Object, PortAttributes,
-    QpOps, Traffic,
+    ah, context, counter_set, cq, mmap, pma, qp, srq, DeviceAttributes, Identity, Mtu, Object,
+    PortAttributes, QpOps, Traffic,
 };
 use crate::base::{netdev::NetDevice, unsupported, work::WorkQueue};
 use bindings::{ib_device, ib_pd, ib_udata};
@@ -38,7 +38,8 @@ pub trait Provider: Sized + Send + Sync + 'static {
     /// Reports the state of the port.
     fn port(&self) -> PortAttributes;
 
-    /// Reads the counter that `COUNTERS[index]` names.
+    /// Reads the counter that `COUNTERS[index]` names, without what queue pairs have counted in
+    /// sets of their own: the core adds that.
     fn counter(&self, index: usize) -> u64;
 
     /// Reads the port's standard counters.
@@ -86,6 +87,7 @@ pub(crate) fn add_ops<T: QpOps>(ops: &mut bindings::ib_device_ops) {
     cq::add_ops::<T>(ops);
     srq::add_ops::<T>(ops);
     qp::add_ops::<T>(ops);
+    counter_set::add_ops::<T>(ops);
 }
 
 /// A `struct ib_device`. It dereferences to the driver's data.
@@ -262,7 +264,7 @@ impl<T: Provider> Device<T> {
         0
     }
 
-    unsafe extern "C" fn alloc_hw_port_stats(
+    pub(super) unsafe extern "C" fn alloc_hw_port_stats(
         _: *mut ib_device,
         _port: u32,
     ) -> *mut bindings::rdma_hw_stats {

@@ -16,10 +16,13 @@
 mod address;
 mod ah;
 mod attributes;
+mod bad_change;
 mod chain;
 mod completion;
 mod context;
+mod counter_set;
 mod cq;
+mod details;
 mod device;
 mod handle;
 mod mmap;
@@ -31,7 +34,7 @@ mod qp;
 mod qp_attributes;
 mod request;
 mod srq;
-mod trace;
+pub mod trace;
 mod upcall;
 mod user;
 
@@ -40,10 +43,12 @@ pub use ah::AhOps;
 pub use attributes::{
     DeviceAttributes, Feature, Features, Identity, OdpCaps, OdpOp, OdpOps, PortAttributes,
 };
+pub use bad_change::BadChange;
 pub use chain::{RecvChain, SendChain};
 pub use completion::{Completion, QpHandle};
 pub use context::ContextOps;
 pub use cq::{Arm, CqOps};
+pub use details::Details;
 pub(crate) use device::add_ops;
 pub use device::{CounterName, Device, Provider};
 pub use handle::DeviceHandle;
@@ -57,6 +62,6 @@ pub use request::{
     opcode, Operation, RecvRequest, RemoteAddress, SendFlag, SendFlags, SendRequest,
 };
 pub use srq::{SrqAttributes, SrqChange, SrqOps};
-pub use trace::{trace_check_finding, trace_qp_error};
+pub use trace::trace_check_finding;
 pub use upcall::Upcall;
 pub use user::{Udata, User};

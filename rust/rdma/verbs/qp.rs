@@ -7,7 +7,7 @@ use super::{
     chain::{post_receives, post_sends},
     cq, srq,
     upcall::{Common, Consumer, Queue, Target},
-    AhOps, CqOps, Object, Pd, QpCapacity, QpChange, QpHandle, QpKind, QpStatus, RecvChain,
+    AhOps, CqOps, Details, Object, Pd, QpCapacity, QpChange, QpHandle, QpKind, QpStatus, RecvChain,
     SendChain, SrqOps, Upcall, User,
 };
 use crate::base::unsupported;
@@ -45,11 +45,14 @@ pub struct NewQp<'a, T: QpOps> {
 
 /// The verbs of queue pairs. They may sleep unless they say otherwise.
 ///
-/// The doorbell and multicast are optional.
+/// The doorbell, multicast, details and sets of counters are optional.
 #[vtable]
 pub trait QpOps: AhOps + CqOps + SrqOps {
     /// The driver's data for a queue pair, which is destroyed by dropping it.
     type Qp: Send + Sync;
+
+    /// The driver's data for a set of counters, which has one for each of the port's.
+    type CounterSet: Send + Sync;
 
     /// Creates a queue pair.
     fn create_qp(new: NewQp<'_, Self>) -> Result<Self::Qp>;
@@ -84,9 +87,38 @@ pub trait QpOps: AhOps + CqOps + SrqOps {
     fn detach_multicast(_qp: &Self::Qp, _group: IpAddr) -> Result {
         build_error!(VTABLE_DEFAULT_ERROR)
     }
+
+    /// Describes it for `rdma resource show qp -dd`, which any user may run.
+    fn describe_qp(_qp: &Self::Qp, _details: &mut Details<'_>) -> Result {
+        build_error!(VTABLE_DEFAULT_ERROR)
+    }
+
+    /// Makes a set of counters, all zero.
+    fn create_counters(&self) -> Result<Self::CounterSet> {
+        build_error!(VTABLE_DEFAULT_ERROR)
+    }
+
+    /// Has a queue pair count in `set`, or with `None` in the port's counters again. The latter must
+    /// not fail.
+    fn bind_counters(_qp: &Self::Qp, _set: Option<&Self::CounterSet>) -> Result {
+        build_error!(VTABLE_DEFAULT_ERROR)
+    }
+
+    /// Reads the counter of a set that `COUNTERS[index]` names.
+    fn read_counter(_set: &Self::CounterSet, _index: usize) -> u64 {
+        build_error!(VTABLE_DEFAULT_ERROR)
+    }
 }
 
 type Qp<T> = Object<ib_qp, Queue<<T as QpOps>::Qp>>;
+
+/// # Safety
+///
+/// `raw` is a queue pair of a `Device<T>`, and is not destroyed during `'a`.
+pub(super) unsafe fn data<'a, T: QpOps>(raw: *mut ib_qp) -> &'a T::Qp {
+    // SAFETY: The caller guarantees it.
+    unsafe { Callbacks::<T>::data(raw) }
+}
 
 pub(super) fn add_ops<T: QpOps>(ops: &mut bindings::ib_device_ops) {
     ops.size_ib_qp = Qp::<T>::SIZE;
@@ -96,6 +128,9 @@ pub(super) fn add_ops<T: QpOps>(ops: &mut bindings::ib_device_ops) {
     ops.query_qp = Some(Callbacks::<T>::query);
     ops.post_send = Some(Callbacks::<T>::post_send);
     ops.post_recv = Some(Callbacks::<T>::post_recv);
+    if T::HAS_DESCRIBE_QP {
+        ops.fill_res_qp_entry = Some(Callbacks::<T>::describe);
+    }
     if T::HAS_ATTACH_MULTICAST && T::HAS_DETACH_MULTICAST {
         ops.attach_mcast = Some(Callbacks::<T>::attach);
         ops.detach_mcast = Some(Callbacks::<T>::detach);
@@ -165,7 +200,7 @@ impl<T: QpOps> Callbacks<T> {
     ) -> c_int {
         // SAFETY: The pair is alive, and the other arguments are passed on as they came.
         from_result(|| unsafe {
-            T::modify_qp(Self::data(raw), &QpChange::new(&*attr, mask as u32)?)?;
+            T::modify_qp(Self::data(raw), &QpChange::new(&*attr, mask as u32))?;
             Ok(0)
         })
     }
@@ -197,6 +232,14 @@ impl<T: QpOps> Callbacks<T> {
             });
         }
         0
+    }
+
+    unsafe extern "C" fn describe(message: *mut bindings::sk_buff, raw: *mut ib_qp) -> c_int {
+        // SAFETY: The pair is alive, and the core is building the message.
+        from_result(|| unsafe {
+            let qp = Self::data(raw);
+            Details::add_to(message, |details| T::describe_qp(qp, details)).map(|()| 0)
+        })
     }
 
     unsafe extern "C" fn post_send(

@@ -2,7 +2,7 @@
 
 //! The attributes of a queue pair, and changes to them.
 
-use super::{device::PORT, Access, Address, Mtu, QpKind, QpSettings, QpState};
+use super::{device::PORT, Access, Address, BadChange, Mtu, QpKind, QpSettings, QpState};
 use crate::base::unsupported;
 use bindings::*;
 use kernel::prelude::*;
@@ -93,7 +93,7 @@ impl QpStatus {
 /// # Examples
 ///
 /// ```
-/// use rdma::verbs::{QpChange, QpKind, QpSettings, QpState};
+/// use rdma::verbs::{BadChange, QpChange, QpKind, QpSettings, QpState};
 ///
 /// struct Qp {
 ///     state: QpState,
@@ -103,9 +103,7 @@ impl QpStatus {
 /// fn modify(qp: &mut Qp, change: &QpChange<'_>) -> Result {
 ///     let (state, settings) = change.apply(QpKind::Rc, qp.state, qp.settings)?;
 ///     // The device's own limits are checked before anything is changed.
-///     if settings.max_rd_atomic > 16 {
-///         return Err(EINVAL);
-///     }
+///     BadChange::check("max_rd_atomic", settings.max_rd_atomic.into(), 0, 16)?;
 ///     *qp = Qp { state, settings };
 ///     Ok(())
 /// }
@@ -113,28 +111,21 @@ impl QpStatus {
 pub struct QpChange<'a> {
     attr: &'a ib_qp_attr,
     mask: u32,
-    address: Option<Address>,
+    address: Option<Result<Address>>,
 }
 
 impl<'a> QpChange<'a> {
     /// # Safety
     ///
     /// The core passed the arguments to `modify_qp` of a RoCE device.
-    pub(super) unsafe fn new(attr: &'a ib_qp_attr, mask: u32) -> Result<Self> {
-        // The standard attributes are those up to the destination QP. There is one path only.
-        if mask >= IB_QP_DEST_QPN << 1 || mask & IB_QP_ALT_PATH != 0 {
-            return Err(unsupported());
-        }
-        let address = match mask & IB_QP_AV {
-            0 => None,
-            // SAFETY: The core has checked the vector and holds its source GID.
-            _ => Some(unsafe { Address::from_raw(&attr.ah_attr) }?),
-        };
-        Ok(Self {
+    pub(super) unsafe fn new(attr: &'a ib_qp_attr, mask: u32) -> Self {
+        // SAFETY: The core has checked the vector and holds its source GID.
+        let address = (mask & IB_QP_AV != 0).then(|| unsafe { Address::from_raw(&attr.ah_attr) });
+        Self {
             attr,
             mask,
             address,
-        })
+        }
     }
 
     fn has(&self, field: u32) -> bool {
@@ -146,31 +137,49 @@ impl<'a> QpChange<'a> {
         self.has(IB_QP_EN_SQD_ASYNC_NOTIFY) && self.attr.en_sqd_async_notify != 0
     }
 
-    /// The state and settings that result, or `EINVAL` if the specification forbids the change.
+    /// The state that it asks for, of a queue pair that is in `from`.
+    pub fn target(&self, from: QpState) -> QpState {
+        let named = QpState::from_raw(self.attr.qp_state).filter(|_| self.has(IB_QP_STATE));
+        named.unwrap_or(from)
+    }
+
+    /// The state and settings that result, or why the specification forbids the change.
     pub fn apply(
         &self,
         kind: QpKind,
         from: QpState,
         mut settings: QpSettings,
-    ) -> Result<(QpState, QpSettings)> {
-        let attr = self.attr;
-        let to = match self.has(IB_QP_STATE) {
-            true => QpState::from_raw(attr.qp_state).ok_or(EINVAL)?,
-            false => from,
-        };
-        // SAFETY: The states and the kind are valid indices of the core's table.
-        if !unsafe { ib_modify_qp_is_ok(from as u32, to as u32, kind as u32, self.mask) }
-            || self.has(IB_QP_CUR_STATE) && attr.cur_qp_state != from as u32
-            || self.has(IB_QP_PORT) && attr.port_num != PORT
-            || self.has(IB_QP_PKEY_INDEX) && attr.pkey_index != 0
-        {
-            return Err(EINVAL);
+    ) -> Result<(QpState, QpSettings), BadChange> {
+        // The standard attributes are those up to the destination QP. There is one path only.
+        const SUPPORTED: u32 = ((IB_QP_DEST_QPN << 1) - 1) & !IB_QP_ALT_PATH;
+        if self.mask & !SUPPORTED != 0 {
+            return Err(BadChange::Unsupported(self.mask & !SUPPORTED));
         }
+        let address = self.address.transpose().map_err(BadChange::SourceGid)?;
+        let (attr, to) = (self.attr, self.target(from));
+        let check = |flag, name, value, min, max| match self.has(flag) {
+            true => BadChange::check(name, value, min, max),
+            false => Ok(()),
+        };
+        check(IB_QP_STATE, "qp_state", attr.qp_state, 0, IB_QPS_ERR)?;
+        BadChange::check_mask(kind, from, to, self.mask)?;
+        if self.has(IB_QP_CUR_STATE) && attr.cur_qp_state != from as u32 {
+            return Err(BadChange::CurrentState);
+        }
+        check(IB_QP_PORT, "port_num", attr.port_num, PORT, PORT)?;
+        check(IB_QP_PKEY_INDEX, "pkey_index", attr.pkey_index.into(), 0, 0)?;
+        check(
+            IB_QP_PATH_MTU,
+            "path_mtu",
+            attr.path_mtu,
+            IB_MTU_256,
+            IB_MTU_4096,
+        )?;
         macro_rules! take {
             ($($flag:ident: $from:ident => $to:ident, $max:expr;)+) => {$(
+                check($flag, stringify!($from), attr.$from.into(), 0, $max)?;
                 if self.has($flag) {
-                    let value = Some(attr.$from).filter(|value| (0..=$max).contains(value));
-                    settings.$to = value.ok_or(EINVAL)?;
+                    settings.$to = attr.$from;
                 }
             )+};
         }
@@ -183,16 +192,16 @@ impl<'a> QpChange<'a> {
             IB_QP_RETRY_CNT: retry_cnt => retry_cnt, 7;
             IB_QP_RNR_RETRY: rnr_retry => rnr_retry, 7;
             IB_QP_MIN_RNR_TIMER: min_rnr_timer => min_rnr_timer, 31;
-            IB_QP_MAX_QP_RD_ATOMIC: max_rd_atomic => max_rd_atomic, u8::MAX;
-            IB_QP_MAX_DEST_RD_ATOMIC: max_dest_rd_atomic => max_dest_rd_atomic, u8::MAX;
+            IB_QP_MAX_QP_RD_ATOMIC: max_rd_atomic => max_rd_atomic, 0xff;
+            IB_QP_MAX_DEST_RD_ATOMIC: max_dest_rd_atomic => max_dest_rd_atomic, 0xff;
         }
         if self.has(IB_QP_ACCESS_FLAGS) {
             settings.access = Access::from_bits(attr.qp_access_flags as u32);
         }
-        if self.has(IB_QP_PATH_MTU) {
-            settings.mtu = Mtu::from_raw(attr.path_mtu)?;
+        if let (true, Ok(mtu)) = (self.has(IB_QP_PATH_MTU), Mtu::from_raw(attr.path_mtu)) {
+            settings.mtu = mtu;
         }
-        settings.address = self.address.or(settings.address);
+        settings.address = address.or(settings.address);
         Ok((to, settings))
     }
 }

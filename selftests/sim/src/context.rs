@@ -13,7 +13,7 @@ use crate::{
             self, Completion, Consumer, Context, Instant, Keys, Lookup, Network, Platform,
             Scheduler, SendQueue,
         },
-        Cause, Effect, Half, Responder,
+        Cause, Effect, Half, Mismatch, Responder, Witness,
     },
     queue::{Destination, Receive, Request},
     wire::{self, Header, Origin, Path},
@@ -211,6 +211,15 @@ impl Consumer for Cx<'_> {
 
     fn note(self, effect: Effect, cause: Cause) {
         self.world.log(self.qp, || format!("{effect:?}: {cause}"));
+    }
+
+    fn note_mismatch(self, witness: Witness, mismatch: Mismatch) {
+        self.world
+            .log(self.qp, || format!("{witness:?}: {mismatch}"));
+    }
+
+    fn injects_loss(self, _: QpNumber) -> bool {
+        false
     }
 
     fn injects_failure(self) -> bool {

@@ -8,7 +8,7 @@ use crate::{
     protocol::{
         context::{Context, Platform},
         dma::Dma,
-        ecn, Budget, Cause, Effect,
+        ecn, Budget, Cause, Effect, Mismatch, Witness,
     },
     queue::Action,
     wire::{Deth, Header, Op, Path, Service},
@@ -81,6 +81,10 @@ fn copy<P: Platform>(
     wqe: &Wqe,
     path: &Path,
 ) -> Result<(), Blocked> {
+    if cx.injects_loss(header.dest) {
+        cx.count(Counter::DroppedPackets, 1);
+        return Ok(());
+    }
     let len = wqe.request.len;
     let origin = cx.origin(path, header, len);
     let data = sq
@@ -89,13 +93,19 @@ fn copy<P: Platform>(
         .slice(0, len);
     let mut dma = Dma::new(cx, &mut sq.page);
     let result = cx.with_peer(header.dest, |peer, responder| {
-        let takes = peer.kind().is_datagram();
-        takes.then(|| responder.local_datagram(peer, &mut dma, header, &origin, data))
+        let (is, sent) = (peer.kind(), Service::Ud);
+        if !is.is_datagram() {
+            return Err(Mismatch::Service { is, sent });
+        }
+        Ok(responder.local_datagram(peer, &mut dma, header, &origin, data))
     });
-    match result.flatten() {
-        None => cx.count(Counter::DroppedPackets, 1),
-        Some(Err(stop)) => return Err(sq.stopped(cx, wqe, stop)),
-        Some(Ok(())) => {
+    match result.unwrap_or(Err(Mismatch::NoQp)) {
+        Err(mismatch) => {
+            cx.count(Counter::DroppedPackets, 1);
+            cx.note_mismatch(Witness::Sender(header.dest), mismatch);
+        }
+        Ok(Err(stop)) => return Err(sq.stopped(cx, wqe, stop)),
+        Ok(Ok(())) => {
             cx.count(Counter::LocalMessages, 1);
             cx.count(Counter::LocalBytes, len.into());
         }

@@ -65,7 +65,12 @@ impl Local {
         wqe: &Wqe,
         budget: &mut Budget,
     ) -> Result<(), Blocked> {
-        let heard = cx.with_peer(QpNumber(sq.settings.dest_qp), |peer, responder| {
+        let dest = QpNumber(sq.settings.dest_qp);
+        // A message is lost whole or not at all.
+        if matches!(self.stage, Stage::Copied(0)) && cx.injects_loss(dest) {
+            return self.unheard(cx, sq, wqe, budget);
+        }
+        let heard = cx.with_peer(dest, |peer, responder| {
             let executor = responder.local(peer, cx, self.ends, psn(wqe.psns.first))?;
             Some(self.visit(cx, peer, executor, sq, wqe, budget))
         });
@@ -172,11 +177,12 @@ impl Local {
     #[cold]
     fn unheard<P: Platform>(
         &mut self,
-        cx: impl Consumer,
+        cx: impl Context<P>,
         sq: &mut Sq<P>,
         wqe: &Wqe,
         budget: &mut Budget,
     ) -> Result<(), Blocked> {
+        sq.explain_silence(cx);
         cx.count(Counter::DroppedPackets, 1);
         sq.page.clear();
         if cx.kind() == QpKind::Rc {

@@ -13,6 +13,7 @@ mod local;
 mod operation;
 mod outstanding;
 mod pace;
+mod report;
 mod retry;
 mod sequence;
 mod sq;

@@ -69,6 +69,10 @@ impl<Q: SendQueue> Outstanding<Q> {
         &self.source
     }
 
+    pub(super) fn len(&self) -> u32 {
+        self.entries.len()
+    }
+
     /// The position of the oldest request.
     #[inline]
     pub(super) fn head(&self) -> u32 {

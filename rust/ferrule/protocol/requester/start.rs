@@ -11,7 +11,7 @@ use crate::{
     protocol::{
         buffer::Source,
         context::{Keys, Platform},
-        Cause,
+        Cause, Waiting,
     },
     queue::{Action, Request},
 };
@@ -24,7 +24,7 @@ impl<P: Platform> Sq<P> {
         let Entry { request, progress } = *self.outstanding.unsent().ok_or(Blocked)?;
         let psns = match progress {
             Progress::Started(psns) => psns,
-            Progress::Posted if self.may_start(&request) => {
+            Progress::Posted if self.held_by(&request).is_none() => {
                 let packets = self.admit(cx, &request)?;
                 let psns = self.sequence.assign(packets);
                 self.outstanding.start(psns);
@@ -39,15 +39,19 @@ impl<P: Platform> Sq<P> {
         })
     }
 
-    /// Whether `request` need not wait for earlier ones to complete.
+    /// Why `request` must wait for earlier ones to complete, if it must.
     #[inline]
-    fn may_start(&self, request: &Request) -> bool {
-        let due = self.outstanding.responses_due();
+    pub(super) fn held_by(&self, request: &Request) -> Option<Waiting> {
+        let (due, allowed) = (
+            self.outstanding.responses_due(),
+            self.settings.max_rd_atomic.max(1),
+        );
         match request.action {
-            _ if request.fence && due != 0 => false,
+            _ if request.fence && due != 0 => Some(Waiting::Fence),
             // An earlier request may need the key for a retransmission or a response.
-            Action::Invalidate(key) => !self.outstanding.uses(key),
-            action => !action.wants_response() || due < self.settings.max_rd_atomic.max(1),
+            Action::Invalidate(key) => self.outstanding.uses(key).then_some(Waiting::KeyUsers),
+            action => (action.wants_response() && due >= allowed)
+                .then_some(Waiting::ReadCredit { allowed }),
         }
     }
 

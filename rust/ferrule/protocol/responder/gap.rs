@@ -55,6 +55,7 @@ impl<P: Platform> Responder<P> {
         if told == Some(Told::Refused) {
             return;
         }
+        self.explain_psn(cx, packet);
         let (psn, is_new) = (packet.header.psn, told != Some(Told::Missing));
         if is_new && self.backlog.is_empty() {
             self.habit.gap_opens();

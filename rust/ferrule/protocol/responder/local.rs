@@ -11,13 +11,18 @@ use crate::{
         context::{Context, Platform},
         dma::Dma,
         stop::Stop,
-        Half,
+        Half, Mismatch, Witness,
     },
     wire::{Header, Origin, Psn},
 };
-use rdma::ib::QpKind;
+use rdma::ib::{QpKind, QpSettings};
 
 impl<P: Platform> Responder<P> {
+    /// For a requester of this link to compare with its own.
+    pub(in crate::protocol) fn settings(&self) -> &QpSettings {
+        &self.executor.settings
+    }
+
     /// The executor, for the queue pair `sender` of this link, if a packet of that queue pair with
     /// these `ends` and `psn` would be taken and its answer would reach it.
     #[inline]
@@ -46,6 +51,10 @@ impl<P: Platform> Responder<P> {
     ) -> Result<(), Stop> {
         if !self.listens(cx, Ends::of(origin)) {
             cx.count(Counter::DroppedPackets, 1);
+            cx.note_mismatch(
+                Witness::Destination(origin.source),
+                Mismatch::State(cx.state()),
+            );
             return Ok(());
         }
         let busy = self.is_busy();

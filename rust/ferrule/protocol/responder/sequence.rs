@@ -9,8 +9,9 @@ use crate::{
         context::{Context, Platform},
         dma::Dma,
         stop::Stop,
+        Mismatch, Witness,
     },
-    wire::{Op, Packet, Psn, Service},
+    wire::{Op, Packet, Psn, Service, Syndrome},
 };
 
 impl<P: Platform> Responder<P> {
@@ -107,10 +108,24 @@ impl<P: Platform> Responder<P> {
         Ok(())
     }
 
+    /// A request is out of sequence. Notes that, if none has been in sequence yet.
+    pub(super) fn explain_psn(&self, cx: impl Context<P>, packet: &Packet<'_>) {
+        let (executor, got) = (&self.executor, packet.header.psn);
+        let expected = executor.expected();
+        if expected.get() == executor.settings.rq_psn && executor.aeth(Syndrome::Ack).msn == 0 {
+            let mismatch = match got.is_before(expected) {
+                true => Mismatch::Psn { expected, got },
+                false => Mismatch::PsnAhead { expected, got },
+            };
+            cx.note_mismatch(Witness::Destination(packet.origin.source), mismatch);
+        }
+    }
+
     /// Answers a duplicate again. Only a READ is carried out again.
     #[cold]
     pub(super) fn repeat(&mut self, cx: impl Context<P>, packet: &Packet<'_>) {
         cx.count(Counter::DuplicateRequests, 1);
+        self.explain_psn(cx, packet);
         let (header, executor) = (&packet.header, &self.executor);
         self.habit.came_again(header.psn);
         let Some(answers) = &self.answers else {

@@ -2,12 +2,12 @@
 
 //! The wait for a page: keeping packets meanwhile, and RNR NAKs when that takes too long.
 
-use super::{gap::Gap, Responder};
+use super::{answer::Told, gap::Gap, Responder};
 use crate::{
     counters::Counter,
     protocol::{
         context::{Context, Instant, Platform},
-        time, Half, Turn,
+        time, Half, Turn, Waiting,
     },
     wire::{Op, Packet, Psn, Syndrome},
 };
@@ -24,6 +24,13 @@ pub(super) struct Stall {
 }
 
 impl<P: Platform> Responder<P> {
+    pub(crate) fn waits_for(&self) -> Option<Waiting> {
+        self.page.waits_for(Waiting::ResponderPage).or_else(|| {
+            let told = self.answers.as_ref()?.told();
+            (told == Told::Missing).then(|| Waiting::Packet(self.next_psn()))
+        })
+    }
+
     /// Keeps or drops a packet that must not be handled now, and says whether it was taken. Returns
     /// `None` for one that may be handled.
     #[cold]

@@ -51,6 +51,10 @@ pub trait LinkDriver: Sized + Send + Sync + 'static {
     /// The settings of a link. The RTNL is held.
     fn settings(device: &Self::Device) -> Arc<Self::Settings>;
 
+    /// Reports that a setting was written. Calls for one link do not overlap. It must not take the
+    /// RTNL, whose holder may be waiting for the write to end.
+    fn settings_changed(device: &Self::Device);
+
     /// Finishes setting up a link that the core has registered as `name`.
     fn started(&self, device: &Device<Self::Device>, name: &CStr) -> Result;
 

@@ -41,7 +41,10 @@ impl<D: LinkDriver> Table for LinkTable<D> {
 
     fn changed(&self) {
         self.settings.changed();
-        self.device.lock().with(Device::renew_attributes);
+        self.device.lock().with(|device| {
+            D::settings_changed(device);
+            device.renew_attributes();
+        });
     }
 }
 

@@ -7,6 +7,7 @@
 
 mod reads;
 mod recovery;
+mod report;
 mod response;
 mod transmit;
 
@@ -180,7 +181,10 @@ impl<P: Platform> Wire<P> {
                 ..silence
             };
             sq.retry.wait(cx, Wait::Answer(silence), tick);
-        } else if sq.time_out(cx) {
+            return;
+        }
+        sq.explain_silence(cx);
+        if sq.time_out(cx) {
             let oldest = sq.outstanding.oldest().map(|wqe| wqe.request.action);
             flight.flush_twice |= matches!(oldest, Some(Action::Flush { .. }));
             flight.pace.timed_out(&sq.sequence);

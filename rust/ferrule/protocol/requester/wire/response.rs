@@ -120,6 +120,7 @@ impl<P: Platform> Flight<P> {
         let sequence = sq.sequence.locate(packet.header.psn);
         let Some(sequence) = sequence.filter(|_| !matches!(self.recovery, Recovery::SinkFault))
         else {
+            sq.explain_answer(cx, packet);
             return Outcome::Taken;
         };
         let syndrome = match packet.header.op {

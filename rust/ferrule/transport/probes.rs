@@ -1,0 +1,132 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What onlookers attach to a queue pair: a set of counters, and the tracepoints of its requests.
+//!
+//! While nobody looks, each costs the data path one test.
+
+use super::{context::Kernel, Cx, Qp};
+use crate::{
+    counters::{Counters, Tally},
+    limits::MAX_SGE,
+    protocol::{context::Completion, state::takes_sends, Requester},
+    queue::{Receive, Request},
+};
+use kernel::{prelude::*, sync::Arc};
+use rdma::{
+    base::{
+        rcu::{Cell, Entry},
+        sync::Bh,
+    },
+    verbs::{trace, Process, Sge},
+};
+
+pub(super) struct Probes {
+    /// The process that made the queue pair.
+    pub(super) owner: Option<Process>,
+    /// The set that `rdma statistic qp` has bound it to.
+    counters: Cell<Arc<Counters>>,
+}
+
+impl Probes {
+    pub(super) fn new(for_process: bool) -> Self {
+        Self {
+            owner: for_process.then(Process::current).flatten(),
+            counters: Cell::default(),
+        }
+    }
+}
+
+impl Qp {
+    /// Counts in `set` from now on, or else in the port's counters.
+    pub(crate) fn bind_counters(self: &Arc<Self>, set: Option<&Arc<Counters>>) -> Result {
+        let entry = set.map(|set| Entry::new(set.clone(), GFP_KERNEL_ACCOUNT));
+        let entry = entry.transpose()?;
+        // This waits for the turns in progress, so that a set has their counts when it is last read.
+        self.locked(|_, _, _| self.probes.counters.replace(entry));
+        Ok(())
+    }
+
+    /// Traces the send requests that have just been posted. The requester may not get to them for
+    /// a long time, if earlier ones hold it up.
+    #[inline]
+    pub(super) fn trace_posts(self: &Arc<Self>) {
+        if trace::post_send_enabled() {
+            let bh = &Bh::disable();
+            Cx { bh, qp: self }.trace_queue();
+        }
+    }
+}
+
+impl<'a> Cx<'a> {
+    /// Where this queue pair's events are counted.
+    #[inline]
+    pub(super) fn tally(self) -> Tally<'a> {
+        self.bound_tally()
+            .unwrap_or_else(|| Tally::from(&*self.port().counters))
+    }
+
+    /// The same, if it is bound to a set.
+    #[inline]
+    pub(super) fn bound_tally(self) -> Option<Tally<'a>> {
+        let set = self.qp.probes.counters.get(self.bh)?;
+        Some(Tally::both(set, &self.port().bound_counters))
+    }
+
+    /// A number that the consumer chose, or zero for a kernel user's, which may be a pointer.
+    pub(super) fn shown(self, number: u64) -> u64 {
+        match self.qp.who.kernel {
+            true => 0,
+            false => number,
+        }
+    }
+
+    /// Reads the send request that `ahead` unfinished ones precede, and leaves it in its queue.
+    pub(super) fn peek_send(
+        self,
+        requester: &Requester<Kernel>,
+        ahead: u32,
+        room: &mut [Sge],
+    ) -> Option<Request> {
+        let ah = |number| self.port().resolve(self.bh, self.qp.who.pd, number);
+        requester.queue().queue.take(ahead, room, ah)
+    }
+
+    #[cold]
+    fn trace_queue(self) {
+        let requester = self.qp.requester.lock(self.bh);
+        let (queue, room) = (
+            &requester.queue().queue,
+            &mut [Sge::default(); MAX_SGE as usize],
+        );
+        if takes_sends(self.qp.state()) {
+            for ahead in queue.seen()..queue.len() {
+                self.peek_send(&requester, ahead, room);
+            }
+        }
+    }
+
+    #[cold]
+    pub(super) fn trace_receive(self, receive: &Receive) {
+        trace::take_recv(self.traced(receive.id), receive.room.unwrap_or(0));
+    }
+
+    #[cold]
+    pub(super) fn trace_completion(self, completion: &Completion) {
+        let Completion {
+            id,
+            kind,
+            status,
+            len,
+            ..
+        } = *completion;
+        trace::completion(self.traced(id), kind, len, status);
+    }
+
+    fn traced(self, id: u64) -> trace::Request<'a> {
+        trace::Request {
+            device: &self.port().name,
+            qp: self.qp.number().0,
+            id: self.shown(id),
+        }
+    }
+}
