@@ -57,8 +57,9 @@ static void sends_wait_for_a_receive(void)
 	CHECK(!strstr(entry, "cannot reach"));
 	for (int id = 1; id <= 5; id++)
 		check_has(entry, "send %#x: SEND of 64 bytes at %p\n", id, mine->data);
-	check_has(output_of("rdma -dd resource show qp link %s/1 lqpn %u", device->name,
-			    pair.a->qp->qp_num), "drv_sends 5 drv_receives 0 drv_waits receive");
+	check_has(output_of("setpriv --reuid=65534 rdma -dd resource show qp link %s/1 lqpn %u",
+			    device->name, pair.a->qp->qp_num),
+		  "drv_sends 5 drv_receives 0 drv_waits receive");
 
 	for (int id = 1; id <= 7; id++)
 		post_recv(pair.b, id, local_at(theirs, 0, 64));
@@ -177,6 +178,18 @@ static void responder_waits_for_a_packet(void)
 	check_has(wait_for_entry(pair.b, "waits=packet "), "send PSN 0xffffe0 again");
 }
 
+static void shared_receives_are_counted(void)
+{
+	struct ibv_srq_init_attr size = { .attr = { .max_wr = 8, .max_sge = 1 } };
+	struct qp_options options = qp_defaults(IBV_QPT_RC);
+
+	set_up(PINNED, PAGE);
+	options.srq = CHECK_PTR(ibv_create_srq(device->pd, &size));
+	pair = pair_create(device, &options);
+	post_recv(pair.a, 1, local_at(mine, 0, 8));
+	wait_for_entry(pair.b, " srq_receives=1 ");
+}
+
 static void names_stay_text(void)
 {
 	CHECK_SYS(prctl(PR_SET_NAME, "a\"\nqp=9 b"));
@@ -192,6 +205,7 @@ int main(void)
 	ktap_run(write_waits_for_an_ack, "WRITEs wait for an ACK from a peer in RESET");
 	ktap_run(write_waits_for_pages, "a WRITE waits for its page or its peer's");
 	ktap_run(send_waits_for_rts, "a request waits in SQD");
+	ktap_run(shared_receives_are_counted, "a shared queue's receives are counted");
 	ktap_run(names_stay_text, "a process's name stays text, and QP1 has none");
 	/* The local path has one request in progress at a time, and no packets. */
 	if (!read_number(LOCAL_COPY_PARAMETER)) {

@@ -273,11 +273,25 @@ static void refused_values(void)
 		      "RTR to RTS refused: cur_qp_state is not the queue pair's state");
 }
 
+static void refused_while_draining(void)
+{
+	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_SQD, .timeout = 14 };
+
+	set_up(IBV_QPT_RC, IBV_QPT_RC);
+	a->options.timeout = 0;
+	endpoint_connect(a, to_b);
+	send_one();
+	endpoint_move(a, IBV_QPS_SQD);
+	check_refusal(&attr, IBV_QP_STATE | IBV_QP_TIMEOUT, EBUSY,
+		      "SQD to SQD refused: the send queue has not drained yet");
+}
+
 int main(void)
 {
 	ktap_run(refused_masks, "modify_qp: a bad transition or mask");
 	ktap_run(each_required_attribute_is_named, "modify_qp: each missing attribute");
 	ktap_run(refused_values, "modify_qp: a value out of range");
+	ktap_run(refused_while_draining, "modify_qp: a change while draining");
 	ktap_run(right_connection, "a right connection leaves no line");
 	ktap_run(wrong_number, "a wrong QP number");
 	ktap_run(wrong_number_at_the_peer, "a wrong QP number at the peer");

@@ -114,6 +114,23 @@ static void automatic_binding(void)
 	pair_destroy(unreliable);
 }
 
+static void binding_by_process(void)
+{
+	struct pair reliable, unreliable;
+	char *sets;
+
+	set_up();
+	reliable = pair_new(device, IBV_QPT_RC);
+	unreliable = pair_new(device, IBV_QPT_UC);
+	send_some(reliable, 3);
+	send_some(unreliable, 2);
+	sets = output_of("rdma statistic qp show link %s/1", device->name);
+	CHECK_EQ(count_of(sets, "cntn"), 1);
+	CHECK_EQ(value(sets, "rdma_recvs"), 5);
+	pair_destroy(reliable);
+	pair_destroy(unreliable);
+}
+
 static void requests_are_traced(void)
 {
 	struct pair pair;
@@ -166,6 +183,8 @@ int main(void)
 	ktap_run(manual_binding, "counters: bound by hand, shared and unbound");
 	shell("rdma statistic qp set link %s/1 auto type on", device_name());
 	ktap_run(automatic_binding, "counters: bound by type");
+	shell("rdma statistic qp set link %s/1 auto pid on", device_name());
+	ktap_run(binding_by_process, "counters: bound by process");
 	shell("rdma statistic qp set link %s/1 auto off", device_name());
 
 	shell(": >" TRACING "trace");
