@@ -25,7 +25,7 @@ static void set_up(struct device *opened, enum ibv_qp_type type, size_t size)
 	buffer_fill(from, 1);
 }
 
-static void qdisc(const char *words)
+static void put_on_interface(const char *words)
 {
 	shell("tc qdisc replace dev %s root %s", interface, words);
 }
@@ -58,11 +58,11 @@ static void datagram_comes_once(void)
 	/* The link-local IPv6 address. */
 	device_use_gid(opened, 0);
 	set_up(opened, IBV_QPT_UD, SIZE);
-	qdisc("netem loss 100%");
+	put_on_interface("netem loss 100%");
 	post_recv(pair.b, 1, local_at(to, 0, PAGE));
 	post_recv(pair.b, 2, local_at(to, PAGE, PAGE));
 	CHECK_EQ(transfer(pair.a, IBV_WR_SEND, local_at(from, 0, 50), NO_REMOTE), 0);
-	qdisc("netem");
+	put_on_interface("netem");
 	CHECK_EQ(transfer(pair.a, IBV_WR_SEND, local_at(from, 0, 100), NO_REMOTE), 0);
 	CHECK_EQ(EXPECT_OK(pair.b->recv_cq, 1).byte_len, GRH_LENGTH + 100);
 	CHECK_PATTERN(to->data + GRH_LENGTH, 100, 1);
@@ -74,7 +74,7 @@ static void netem_delays(void)
 	uint64_t start;
 
 	set_up(device_open(), IBV_QPT_RC, SIZE);
-	qdisc("netem delay 50ms");
+	put_on_interface("netem delay 50ms");
 	start = now_ms();
 	move_bytes(pair, IBV_WR_RDMA_READ, to, 0, from, 0, SIZE);
 	CHECK_GE(now_ms() - start, 100);
@@ -88,7 +88,7 @@ static void netem_damages(void)
 	set_up(device_open(), IBV_QPT_RC, SIZE);
 	damaged = counter(device, "icrc_errors");
 	resent = counter(device, "completer_retry_err");
-	qdisc("netem loss 2% corrupt 4% duplicate 4%");
+	put_on_interface("netem loss 2% corrupt 4% duplicate 4%");
 	for (int round = 1; round < 20 || counter(device, "icrc_errors") == damaged; round++) {
 		buffer_fill(from, round);
 		move_bytes(pair, round % 2 ? IBV_WR_SEND : IBV_WR_RDMA_READ, to, 0, from, 0, SIZE);
@@ -101,7 +101,7 @@ static void netem_damages(void)
 static void sender_waits_for_the_queue(void)
 {
 	set_up(device_open(), IBV_QPT_UC, 2 * MIB);
-	qdisc("tbf rate 80kbit burst 10k limit 10m");
+	put_on_interface("tbf rate 80kbit burst 10k limit 10m");
 	post_send(pair.a, 1, IBV_WR_RDMA_WRITE, local_at(from, 0, 2 * MIB), remote_at(to, 0));
 	wait_for_entry(pair.a, "waits=queue ");
 }
@@ -111,7 +111,7 @@ static void sender_waits_for_the_pace(void)
 	set_up(device_open(), IBV_QPT_RC, 8 * MIB);
 	pair.a->options.timeout = 18;
 	pair_reconnect(pair);
-	qdisc("netem delay 200ms");
+	put_on_interface("netem delay 200ms");
 	post_send(pair.a, 1, IBV_WR_RDMA_WRITE, local_at(from, 0, 8 * MIB), remote_at(to, 0));
 	wait_for_entry(pair.a, "pace ");
 }
@@ -122,7 +122,7 @@ static void off_again(void)
 
 	set_up(device_open(), IBV_QPT_RC, SIZE);
 	earlier = pair;
-	qdisc("netem loss 100%");
+	put_on_interface("netem loss 100%");
 	set_setting("hairpin", "0");
 	move_bytes(earlier, IBV_WR_SEND, to, 0, from, 0, SIZE);
 	wait_for_entry(earlier.a, "path=wire");
