@@ -5,6 +5,7 @@
  * ferrule-run: module="check=1"
  * ferrule-run: module="check=1 local_copy=0"
  */
+#include <poll.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -65,6 +66,98 @@ static void grants_only_what_was_asked(void)
 	list[0].length = 40;
 	post_request(s.pair.a, &request);
 	done(&s, 0);
+}
+
+static void receive_queue_is_exact(void)
+{
+	struct scene s = start(64);
+	struct ibv_sge sge = whole(s.spare);
+	struct ibv_recv_wr request = { .sg_list = &sge, .num_sge = 1 }, *bad;
+
+	CHECK_EQ(s.pair.b->options.cap.max_recv_wr, DEPTH);
+	for (int round = 0; round < 3; round++) {
+		for (int i = 0; i < DEPTH; i++)
+			post_recv(s.pair.b, i, sge);
+		CHECK_EQ(ibv_post_recv(s.pair.b->qp, &request, &bad), ENOMEM);
+		for (int i = 0; i < DEPTH; i++)
+			post(&s, OTHER, IBV_WR_SEND, whole(s.local), i == DEPTH - 1 ? SIGNALED : 0);
+		done(&s, OTHER);
+		for (int i = 0; i < DEPTH; i++)
+			EXPECT_OK(s.pair.b->recv_cq, i);
+	}
+}
+
+static bool takes_event(struct ibv_comp_channel *channel, int ms)
+{
+	struct pollfd ready = { .fd = channel->fd, .events = POLLIN };
+	struct ibv_cq *cq;
+	void *context;
+
+	if (!CHECK_SYS(poll(&ready, 1, ms)))
+		return false;
+	CHECK_OK(ibv_get_cq_event(channel, &cq, &context));
+	ibv_ack_cq_events(cq, 1);
+	return true;
+}
+
+/* The usual loop arms, polls and then waits. Here what it polls came before it armed. */
+static void events_may_find_nothing(void)
+{
+	struct scene s = start(64);
+	struct qp_options options = scene_options(IBV_QPT_RC);
+	int empty = 0;
+
+	options.channel = CHECK_PTR(ibv_create_comp_channel(s.device->context));
+	scene_reconnect(&s, &options, &options);
+	for (int i = 0; i < 16; i++) {
+		struct ibv_cq *cq = s.pair.b->recv_cq;
+
+		post_recv(s.pair.b, OTHER, whole(s.spare));
+		CHECK_EQ(transfer(s.pair.a, IBV_WR_SEND, whole(s.local), NO_REMOTE), 0);
+		CHECK_OK(ibv_req_notify_cq(cq, 0));
+		EXPECT_OK(cq, OTHER);
+		empty += takes_event(options.channel, 0);
+
+		/* An empty queue brings no event, and the next completion brings one. */
+		CHECK_OK(ibv_req_notify_cq(cq, 0));
+		CHECK(!takes_event(options.channel, 0));
+		move_bytes(s.pair, IBV_WR_SEND, s.spare, 0, s.local, 0, 64);
+		CHECK(takes_event(options.channel, patience_ms()));
+	}
+	CHECK_GE(empty, 1);
+	CHECK_LE(empty, 15);
+}
+
+/* The requester was made with the mode off, so it stands for one on another machine. */
+static void responder_counts_reads(void)
+{
+	struct scene s = start(64);
+	struct qp_options asking = scene_options(IBV_QPT_RC), answering = asking;
+	struct ibv_sge sge = whole(s.spare);
+	struct ibv_send_wr reads[3];
+
+	answering.rd_atomic = 2;
+	for (asking.rd_atomic = 2; asking.rd_atomic <= 3; asking.rd_atomic++) {
+		expect_no_finding();
+		set("check", "0");
+		set("local_copy", "0");
+		s.pair.a = endpoint_create(s.device, &asking);
+		set("check", "1");
+		s.pair = pair_connect(s.pair.a, endpoint_create(s.device, &answering));
+		set("local_copy", read_text(LOCAL_COPY_PARAMETER));
+		for (int i = 0; i < 3; i++) {
+			reads[i] = make_request(s.pair.a, IBV_WR_RDMA_READ, &sge, remote_at(s.remote, 0));
+			reads[i].next = i < 2 ? &reads[i + 1] : NULL;
+		}
+		for (int round = 0; round < 10; round++) {
+			post_request(s.pair.a, reads);
+			for (int i = 0; i < 3; i++)
+				done(&s, 0);
+			sleep_ms(5);
+		}
+	}
+	check_contains(findings(), "pid %d, QP %u, count", getpid(), s.pair.b->qp->qp_num);
+	check_contains(findings(), "has 3 READs and atomics in flight, and max_dest_rd_atomic is 2");
 }
 
 static void held_requests_are_flushed_or_forgotten(void)
@@ -129,6 +222,9 @@ int main(void)
 {
 	ktap_run(impatience_shows, "reading early and polling once show");
 	ktap_run(grants_only_what_was_asked, "it grants only what was asked for");
+	ktap_run(receive_queue_is_exact, "a receive queue holds only what was asked for");
+	ktap_run(events_may_find_nothing, "a completion event may find its queue empty");
+	ktap_run(responder_counts_reads, "a responder counts the READs of any peer");
 	ktap_run(held_requests_are_flushed_or_forgotten, "held requests are flushed or forgotten");
 	ktap_run(pages_that_stay_are_not_stale, "pages that stay are not stale");
 	ktap_run(exiting_is_no_mistake, "exiting with a request out is no mistake");

@@ -41,7 +41,9 @@ static void bug_and_twin(void)
 
 int main(void)
 {
-	const struct program *lists[] = { buffer_programs, memory_programs, queue_programs };
+	const struct program *lists[] = {
+		buffer_programs, memory_programs, queue_programs, vendor_programs,
+	};
 
 	if (long_form())
 		ktap_time_limit = 900;

@@ -18,11 +18,6 @@ enum { KEPT = 128 };
 static struct device *device;
 static struct buffer *oversized;
 
-static void set(const char *name, const char *value)
-{
-	write_text(value, "/proc/sys/net/ferrule/%s/%s", device_name(), name);
-}
-
 static void restore(void)
 {
 	set("check", "1");

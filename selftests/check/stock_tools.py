@@ -9,15 +9,13 @@ ferrule-run: module="check=1 local_copy=0" timeout=900
 """
 
 from functools import partial
-from pathlib import Path
 
 import driver
+import findings
 import ktap
 import links
 from commands import Process, run
-from settings import ADDRESS, DEVICE, LONG
-
-FINDINGS = Path(f"/sys/kernel/debug/ferrule/{DEVICE}/findings")
+from settings import ADDRESS, LONG
 
 COMMANDS = [
     *("ibv_rc_pingpong -c -n 10", "ibv_rc_pingpong -c -e -N -n 10"),
@@ -40,9 +38,8 @@ def rping():
 
 
 def without_finding(work):
-    FINDINGS.write_text("0")
-    work()
-    ktap.equal(FINDINGS.read_text(), "", "the list of findings")
+    with findings.none():
+        work()
 
 
 chosen = COMMANDS + MORE if LONG else COMMANDS[int(driver.parameter("local_copy")) :: 2]

@@ -107,8 +107,8 @@ static void writes_what_it_reads(struct scene *s)
 	post(s, OTHER, IBV_WR_RDMA_READ, sge, 0);
 	post_request(s->pair.a, &write);
 	done(s, CULPRIT);
-	if (!s->bug)
-		check_filled(s->spare, NEW);
+	check_filled(s->spare, s->bug ? OLD : NEW);
+	check_filled(s->local, NEW);
 }
 
 static void sends_what_it_reads(struct scene *s)
@@ -122,6 +122,8 @@ static void sends_what_it_reads(struct scene *s)
 	if (s->bug)
 		done(s, OTHER);
 	done(s, CULPRIT);
+	EXPECT_OK(s->pair.b->recv_cq, OTHER);
+	check_filled(s->spare, s->bug ? OLD : NEW);
 }
 
 /* The twin's fence is on a request between the two. */
@@ -142,8 +144,22 @@ static void overwrites_what_it_reads(struct scene *s)
 	post(s, CULPRIT, IBV_WR_RDMA_WRITE, whole(s->spare),
 	     SIGNALED | (s->bug ? 0 : IBV_SEND_FENCE));
 	done(s, CULPRIT);
+	check_filled(s->local, s->bug ? 0 : OLD);
+}
+
+/* A fence does not help here. */
+static void writes_what_another_qp_reads(struct scene *s)
+{
+	struct pair other = pair_new(s->device, IBV_QPT_RC);
+
+	post_send(other.a, OTHER, IBV_WR_RDMA_READ, whole(s->local), remote_at(s->remote, 0));
 	if (!s->bug)
-		check_filled(s->local, OLD);
+		EXPECT_OK(other.a->send_cq, OTHER);
+	post(s, CULPRIT, IBV_WR_RDMA_WRITE, whole(s->local), SIGNALED | IBV_SEND_FENCE);
+	if (s->bug)
+		EXPECT_OK(other.a->send_cq, OTHER);
+	done(s, CULPRIT);
+	pair_destroy(other);
 }
 
 #define CHANGED "buffer-changed"
@@ -161,5 +177,7 @@ const struct program buffer_programs[] = {
 	{ "SENDs what it READs", FENCE, sends_what_it_reads, IBV_QPT_RC, false },
 	{ "SENDs what an atomic fetches", FENCE, sends_what_an_atomic_fetches, IBV_QPT_RC, true },
 	{ "overwrites what it READs", FENCE, overwrites_what_it_reads, IBV_QPT_RC, false },
+	{ "WRITEs what another QP READs", "queue-race", writes_what_another_qp_reads, IBV_QPT_RC,
+	  false },
 	{}
 };

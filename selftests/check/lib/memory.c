@@ -120,6 +120,25 @@ static void deregisters_after_the_post(struct scene *s)
 		EXPECT_WC(s->pair.a->send_cq, CULPRIT, IBV_WC_LOC_PROT_ERR);
 }
 
+/* The twin deregisters under a receive too, but under one that no message comes for. */
+static void deregisters_under_a_receive(struct scene *s)
+{
+	struct ibv_mr *mr = register_memory(s->device, PINNED, s->spare->data, s->size, ACCESS_ALL);
+
+	s->expected.qpn = s->pair.b->qp->qp_num;
+	s->expected.range = whole(s->spare);
+	s->expected.range.lkey = mr->lkey;
+	post_recv(s->pair.b, CULPRIT, s->expected.range);
+	post_recv(s->pair.b, OTHER, s->expected.range);
+	if (s->bug)
+		CHECK_OK(ibv_dereg_mr(mr));
+	post(s, OTHER, IBV_WR_SEND, whole(s->local), SIGNALED);
+	EXPECT_WC(s->pair.b->recv_cq, CULPRIT, s->bug ? IBV_WC_LOC_PROT_ERR : IBV_WC_SUCCESS);
+	EXPECT_WC(s->pair.a->send_cq, OTHER, s->bug ? IBV_WC_REM_OP_ERR : IBV_WC_SUCCESS);
+	if (!s->bug)
+		CHECK_OK(ibv_dereg_mr(mr));
+}
+
 static void destroys_the_address_handle(struct scene *s)
 {
 	s->expected.range = local_at(s->local, 0, 16);
@@ -162,6 +181,7 @@ const struct program memory_programs[] = {
 	{ "lets a peer READ replaced pages", STALE, peer_reads_replaced_pages, IBV_QPT_RC, false },
 	{ "WRITEs a byte of a hole", STALE, writes_from_a_hole, IBV_QPT_RC, true },
 	{ "deregisters after the post", RELEASED, deregisters_after_the_post, IBV_QPT_RC, false },
+	{ "deregisters under a receive", RELEASED, deregisters_under_a_receive, IBV_QPT_RC, false },
 	{ "destroys the address handle", RELEASED, destroys_the_address_handle, IBV_QPT_UD, true },
 	{ "deallocates a window being bound", RELEASED, deallocates_a_window, IBV_QPT_RC, true },
 	{}

@@ -92,6 +92,11 @@ void clear_findings(void)
 	write_text("0", FINDINGS, device_name());
 }
 
+void set(const char *name, const char *value)
+{
+	write_text(value, "/proc/sys/net/ferrule/%s/%s", device_name(), name);
+}
+
 void check_contains(const char *text, const char *format, ...)
 {
 	char part[256];

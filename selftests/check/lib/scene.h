@@ -36,6 +36,7 @@ struct program {
 };
 
 extern const struct program buffer_programs[], memory_programs[], queue_programs[];
+extern const struct program vendor_programs[];
 
 struct scene scene_new(struct device *device, enum ibv_qp_type type, uint32_t size, bool bug);
 void scene_free(struct scene *scene);
@@ -52,6 +53,8 @@ void check_filled(const struct buffer *buffer, int byte);
 
 char *findings(void);
 void clear_findings(void);
+/* Changes a setting of the link. */
+void set(const char *name, const char *value);
 void check_contains(const char *text, const char *format, ...);
 void expect_no_finding(void);
 /* Fails unless there is one finding, of @rule, that names what the scene expects. */
