@@ -109,6 +109,10 @@ def every() -> Iterator[Goal]:
         measure = f"wire.{operation}_bw"
         yield Goal(f"Across veth, 1 MiB {operation.upper()}", _more(measure, rxe=3, siw=2))
     yield Goal("Across veth, 8 B latency", _sooner("wire.write_lat", rxe=3, siw=1))
+    for path, title in (("local", "one device"), ("wire", "across veth")):
+        for operation in ("write", "read"):
+            bounds = _more(f"check.{path}.{operation}_bw", rxe=1)
+            yield Goal(f"Checking, {title}, 1 MiB {operation.upper()}", bounds)
     for percent in (1, 5):
         yield Goal(f"{percent}% loss, goodput", _more(f"network.loss.{percent}.goodput", siw=1))
 

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Bandwidth, latency and message rate, from stock perftest."""
 
+import contextlib
 import re
 from dataclasses import dataclass
 
@@ -49,6 +50,8 @@ TESTS = {
     "write_rate": Test("ib_write_bw --noPeak", 8, 10000, "k/s"),
 }
 
+CHECKED = [(path, n) for path in ("local", "wire") for n in ("write_bw", "read_bw", "write_lat")]
+
 _pace: dict[tuple[str, str], float] = {}
 
 
@@ -69,9 +72,9 @@ def _exchange(command: str, driver: str, server: End, client: End) -> str:
     return output
 
 
-def measure(path: str, name: str, stage: Stage, driver: str) -> list[Sample]:
+def measure(path: str, name: str, stage: Stage, driver: str, prefix: str = "") -> list[Sample]:
     """Run TESTS[name] within one device (path "local") or across veth ("wire")."""
-    test, label = TESTS[name], f"{path}.{name}"
+    test, label = TESTS[name], f"{prefix}{path}.{name}"
     server, other = stage.ends(driver)
     client = other if path == "wire" else server
     # The drivers differ too much in speed for one count to suit them all.
@@ -86,3 +89,13 @@ def measure(path: str, name: str, stage: Stage, driver: str) -> list[Sample]:
         f"{label} took the wrong path: {crossed} bytes crossed the link",
     )
     return [Sample(label, driver, value, test.unit)]
+
+
+def measure_checked(path: str, name: str, stage: Stage, driver: str) -> list[Sample]:
+    """The same with Ferrule's links in the checking mode, and other drivers as they are."""
+    with contextlib.ExitStack() as stack:
+        for end in stage.ends(driver) if driver == "ferrule" else ():
+            switch = f"sysctl net.ferrule.{end.device}.check"
+            run(f"{switch}=1", ns=end.ns)
+            stack.callback(run, f"{switch}=0", ns=end.ns)
+        return measure(path, name, stage, driver, "check.")

@@ -35,6 +35,9 @@ def every() -> Iterator[Probe]:
         yield Probe(f"local.{name}", DRIVERS, partial(perftest.measure, "local", name))
     for name in ("write_bw", "read_bw", "write_lat"):
         yield Probe(f"wire.{name}", DRIVERS, partial(perftest.measure, "wire", name))
+    for path, name in perftest.CHECKED:
+        checked = partial(perftest.measure_checked, path, name)
+        yield Probe(f"check.{path}.{name}", WITH_RXE, checked)
     yield Probe("limit.udp", NO_DRIVER, programs.udp)
     for name in networks.SCENARIOS:
         # Creating the crowd's CQs on siw fails with ENOSPC.

@@ -157,6 +157,12 @@ def every(results: Results) -> Iterator[Table]:
     yield _goals(results)
     for path, title in (("local", "Within one device"), ("wire", "Across veth")):
         yield table(path, title, {f"{path}.{n}": label for n, label in SPEEDS.items()}, DRIVERS)
+    checked = {
+        f"check.{path}.{name}": f"{title}: {label}"
+        for path, title in (("local", "One device"), ("wire", "Across veth"))
+        for name, label in SPEEDS.items()
+    }
+    yield table("check", "The checking mode", checked, {"ferrule": "Checking", "rxe": "rxe"})
     routed = {
         f"network.{name}.{figure}": _network_label(name, figure)
         for name, scenario in networks.SCENARIOS.items()
