@@ -7,6 +7,8 @@ gives each path every other command, and the long form runs all on both.
 
 ferrule-run: timeout=600
 ferrule-run: module="local_copy=0" timeout=600
+ferrule-run: module="check=1" timeout=1200 only=full
+ferrule-run: module="check=1 local_copy=0" timeout=1200 only=full
 """
 
 import re

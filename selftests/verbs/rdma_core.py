@@ -4,9 +4,12 @@
 
 ferrule-run: timeout=900
 ferrule-run: module="local_copy=0" timeout=900
+ferrule-run: module="check=1" timeout=1800 only=full
+ferrule-run: module="check=1 local_copy=0" timeout=1800 only=full
 """
 
 import json
+import re
 import sys
 from collections import Counter
 from fnmatch import fnmatchcase
@@ -64,6 +67,15 @@ def skips_are_those_listed():
     ktap.equal(unused, [], "patterns that match nothing")
 
 
+def findings_are_those_known():
+    """checking.rst traces each to its cause."""
+    found = {name: text for name, text in having("pass", on_ferrule()).items() if text}
+    for name in ("test_mr.MRTest.test_mr_rereg_addr", "test_mr.MRTest.test_mrex_rereg_addr"):
+        rules = re.findall(r"^([a-z-]+): process", found.pop(name, ""), re.M)
+        ktap.equal(rules, ["released-in-use"], f"what was found in {name}")
+    expect_none(found, "new findings")
+
+
 def rxe_passes_nothing_more():
     """The short form asks rxe only about the tests that Ferrule did not pass."""
     missed = sorted(on_ferrule().keys() - having("pass", on_ferrule()).keys())
@@ -74,6 +86,8 @@ def rxe_passes_nothing_more():
 
 
 cases = [nothing_fails, skips_are_those_listed]
-if driver.parameter("local_copy") == "1":
+if driver.parameter("check") == "1":
+    cases.append(findings_are_those_known)
+elif driver.parameter("local_copy") == "1":
     cases.append(rxe_passes_nothing_more)
 ktap.main(cases)

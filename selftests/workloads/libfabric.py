@@ -4,6 +4,8 @@
 
 ferrule-run: timeout=300
 ferrule-run: module="local_copy=0" timeout=300 only=full
+ferrule-run: module="check=1" timeout=600 only=full
+ferrule-run: module="check=1 local_copy=0" timeout=600 only=full
 """
 
 from functools import partial

@@ -4,6 +4,8 @@
 
 ferrule-run: timeout=400
 ferrule-run: module="local_copy=0" timeout=400 only=full
+ferrule-run: module="check=1" timeout=800 only=full
+ferrule-run: module="check=1 local_copy=0" timeout=800 only=full
 """
 
 from functools import partial

@@ -4,6 +4,7 @@
 
 ferrule-run: timeout=300
 ferrule-run: module="local_copy=0" timeout=300
+ferrule-run: module="check=1" timeout=600 only=full
 """
 
 import contextlib

@@ -6,6 +6,8 @@ ucx_perftest does not look at its data; mpi.py checks the same transports.
 
 ferrule-run: timeout=300
 ferrule-run: module="local_copy=0" timeout=300 only=full
+ferrule-run: module="check=1" timeout=600 only=full
+ferrule-run: module="check=1 local_copy=0" timeout=600 only=full
 """
 
 import tempfile

@@ -6,15 +6,20 @@ from collections.abc import Iterator
 
 import counters
 import driver
+import findings
 import ktap
 from commands import Process, run
 
 
 @contextlib.contextmanager
 def moving_data() -> Iterator[None]:
-    """Fail unless the block's traffic takes the path that local_copy selects, and only that."""
+    """Fail unless the block's traffic takes the path that local_copy selects, and only that.
+
+    In the checking mode, a finding fails it too.
+    """
     before = counters.read()
-    yield
+    with findings.none():
+        yield
     moved = counters.since(before)
     local = driver.parameter("local_copy") == "1"
     ktap.equal(moved["local_messages"] > 0, local, "use of the local path")

@@ -16,6 +16,8 @@ import unittest
 from collections.abc import Iterator
 from pathlib import Path
 
+import findings
+
 INSTALLED = Path("/usr/share/doc/rdma-core/tests")
 # These open one vendor's hardware, and only take time to import.
 OTHER_VENDORS = ("test_mlx5", "test_efa", "test_cuda")
@@ -40,13 +42,14 @@ def flatten(suite: unittest.TestSuite) -> Iterator[unittest.TestCase]:
             yield member
 
 
-def outcome(test: unittest.TestCase) -> tuple[str, str]:
-    """Run a test: "pass", "skip" or "fail", and why."""
+def outcome(test: unittest.TestCase, device: str) -> tuple[str, str]:
+    """Run a test: "pass", "skip" or "fail", and why. A pass has the checking mode's findings."""
     result = unittest.TestResult()
     unittest.TestSuite([test]).run(result)
+    found = findings.take(device)
     if not result.wasSuccessful():
         return "fail", "\n".join(text for _, text in result.errors + result.failures)
-    return ("skip", result.skipped[0][1]) if result.skipped else ("pass", "")
+    return ("skip", result.skipped[0][1]) if result.skipped else ("pass", found)
 
 
 def main(device: str, *wanted: str) -> None:
@@ -61,7 +64,8 @@ def main(device: str, *wanted: str) -> None:
             test.id().removeprefix("tests."): test
             for test in flatten(unittest.defaultTestLoader.loadTestsFromModule(package))
         }
-        print(f"\n{json.dumps({name: outcome(tests[name]) for name in wanted or tests})}")
+        outcomes = {name: outcome(tests[name], device) for name in wanted or tests}
+        print(f"\n{json.dumps(outcomes)}")
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 
 import counters
 import driver
+import findings
 from ktap import check, equal
 from settings import DEVICE
 
@@ -24,9 +25,11 @@ def carried(
     """The block must move `size` bytes or more, by the path that the module's settings imply.
 
     `on_demand` says that it must fault pages in, and `remote` that its peer is another device.
+    In the checking mode it must have no finding.
     """
     before = counters.read(device)
-    yield
+    with findings.none(device):
+        yield
     moved = counters.since(before, device)
     ferrule = "local_bytes" in moved
     if remote:

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """UCX's settings, for the tests that use it directly and through MPI."""
 
+import driver
 from settings import DEVICE
 
 # RC needs UD beside it, to exchange addresses.
@@ -9,7 +10,9 @@ TRANSPORTS = {"rc_verbs": "rc_verbs,ud_verbs", "ud_verbs": "ud_verbs"}
 
 def environment(transport: str, on_demand: bool) -> dict[str, str]:
     """Confine UCX to the transport, on the device under test."""
-    return {
+    # UCX may reuse the buffer of a connection request too early; see checking.rst.
+    checking = driver.SYSFS.exists() and driver.parameter("check") == "1"
+    return ({"UCX_UD_VERBS_TX_MIN_INLINE": "128"} if checking else {}) | {
         "UCX_TLS": TRANSPORTS[transport],
         "UCX_NET_DEVICES": f"{DEVICE}:1",
         # Probing for GPUs takes long under emulation.
