@@ -116,8 +116,9 @@ def ip_deliveries():
 
 def key_cache_max_takes_effect():
     with changed(key_cache_max=0):
-        # The first run uses up the keys that were idle.
+        # The first runs use up the keys that were idle.
         pingpong()
+        wait_for(lambda: pingpong()["key_cache_hits"] == 0, "a run with no hit")
         ktap.equal(pingpong()["key_cache_hits"], 0, "hits with no cache")
     pingpong()
     ktap.check(pingpong()["key_cache_hits"] > 0, "no hit once the cache was back")

@@ -191,4 +191,11 @@ def without_udp_checksums():
     ktap.equal(checksums(packets), {0}, "the UDP checksums")
 
 
-ktap.main([whole_batches, batches_cut_by_the_kernel_and_judged_by_tshark_and_scapy, without_batches, without_udp_checksums])
+ktap.main(
+    [
+        whole_batches,
+        batches_cut_by_the_kernel_and_judged_by_tshark_and_scapy,
+        without_batches,
+        without_udp_checksums,
+    ]
+)
