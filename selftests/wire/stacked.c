@@ -170,7 +170,7 @@ static void loopback_is_refused(void)
 	check_cm((struct place){ "left", addresses[0][LEFT] }, (struct place){ "left", addresses[0][LEFT] });
 }
 
-static void run(void (*test)(void), const char *name)
+static void on_a_cable(void (*test)(void), const char *name)
 {
 	/* A cable takes seconds, so none is made for a case that will not run. */
 	if (!strstr(name, getenv("FERRULE_CASE") ?: ""))
@@ -186,11 +186,13 @@ static void run(void (*test)(void), const char *name)
 int main(void)
 {
 	for (stack = stacks; stack < stacks + ARRAY_SIZE(stacks); stack++)
-		run(verbs_and_cm, stack->name);
-	run(pod_goes_away, "a pod gets its port back, and can be deleted under traffic");
-	run(port_taken_in_pod, "a pod whose port is taken keeps it, and the log says so");
-	run(nearest_link_wins, "an upper device's own link gets its packets");
-	run(active_port_wins, "of two links under a bond, the active port's gets the packets");
-	run(loopback_is_refused, "a link on lo is refused with the cause, and a dummy serves instead");
+		on_a_cable(verbs_and_cm, stack->name);
+	on_a_cable(pod_goes_away, "a pod gets its port back, and can be deleted under traffic");
+	on_a_cable(port_taken_in_pod, "a pod whose port is taken keeps it, and the log says so");
+	on_a_cable(nearest_link_wins, "an upper device's own link gets its packets");
+	on_a_cable(active_port_wins,
+		   "of two links under a bond, the active port's gets the packets");
+	on_a_cable(loopback_is_refused,
+		   "a link on lo is refused with the cause, and a dummy serves instead");
 	return ktap_done();
 }
