@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Shims for locks, RCU, deferred work, per-CPU data, sysctls and fault injection. */
 
+#include <linux/anon_inodes.h>
 #include <linux/bottom_half.h>
 #include <linux/capability.h>
 #include <linux/cpumask.h>
@@ -14,6 +15,7 @@
 #include <linux/sched.h>
 #include <linux/spinlock.h>
 #include <linux/sysctl.h>
+#include <linux/timekeeping.h>
 #include <linux/workqueue.h>
 #include <linux/xarray.h>
 #include <net/net_namespace.h>
@@ -117,6 +119,16 @@ u64 rdma_helper_per_cpu_read_u64(u64 __percpu *counter, unsigned int cpu)
 bool rdma_helper_cpu_possible(unsigned int cpu)
 {
 	return cpu_possible(cpu);
+}
+
+u64 rdma_helper_ktime_get_real_ns(void)
+{
+	return ktime_get_real_ns();
+}
+
+struct file *rdma_helper_anon_inode_getfile(const char *name, const void *fops, void *data)
+{
+	return anon_inode_getfile(name, fops, data, O_RDWR);
 }
 
 const char *rdma_helper_dev_name(const struct device *dev)

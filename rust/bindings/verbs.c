@@ -4,6 +4,7 @@
 #include <linux/vmalloc.h>
 #include <rdma/ib_cache.h>
 #include <rdma/ib_mad.h>
+#include <rdma/ib_user_ioctl_cmds.h>
 #include <rdma/ib_verbs.h>
 #include <rdma/rdma_netlink.h>
 #include <rdma/uverbs_ioctl.h>
@@ -44,6 +45,11 @@ struct ib_ucontext *rdma_helper_ib_udata_context(struct ib_udata *udata)
 struct ib_udata *rdma_helper_ib_attrs_udata(struct uverbs_attr_bundle *attrs)
 {
 	return &attrs->driver_udata;
+}
+
+u32 rdma_helper_ib_attrs_new_dm_handle(struct uverbs_attr_bundle *attrs)
+{
+	return uverbs_attr_get_uobject(attrs, UVERBS_ATTR_ALLOC_DM_HANDLE)->id;
 }
 
 /* Unlike vmalloc_user(), this charges the caller's memory cgroup. */

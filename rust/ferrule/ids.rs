@@ -18,6 +18,14 @@ pub(crate) struct PdId(pub(crate) u64);
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct QpNumber(pub(crate) u32);
 
+/// An XRC domain. Its numbers are of the same series as those of protection domains.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct XrcdId(pub(crate) u64);
+
+/// The number of an XRC domain's shared receive queue, of which the wire carries 24 bits.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct SrqNumber(pub(crate) u32);
+
 impl QpNumber {
     /// The queue pair of the general services interface.
     pub(crate) const GSI: Self = Self(1);

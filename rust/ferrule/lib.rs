@@ -19,6 +19,7 @@ mod params;
 mod protocol;
 mod queue;
 mod settings;
+mod stacks;
 mod transport;
 mod wire;
 
@@ -30,7 +31,7 @@ module! {
     name: "ferrule",
     description: "Software RoCEv2 adapter",
     license: "GPL",
-    alias: ["rdma-link-ferrule"],
+    alias: ["rdma-link-ferrule", "rdma-link-ferrule_native"],
 }
 
 struct Ferrule {

@@ -16,8 +16,10 @@ pub(crate) const MAX_SGE: u32 = 32;
 pub(crate) const MAX_INLINE: u32 = 512;
 /// Work requests in one queue.
 pub(crate) const MAX_WR: u32 = (1 << 15) - 1;
-/// Entries in one completion queue.
-pub(crate) const MAX_CQE: u32 = (1 << 20) - 1;
+/// Entries in one completion queue. The stock provider's ABI has fewer.
+pub(crate) const MAX_CQE: u32 = (1 << 22) - 1;
+/// Bytes of device memory.
+pub(crate) const MAX_DM_SIZE: u32 = 512 << 10;
 /// READ and atomic requests in flight on one queue pair, in each direction.
 pub(crate) const MAX_RD_ATOMIC: u8 = 128;
 /// Queue pairs, besides QP1.
@@ -26,7 +28,7 @@ pub(crate) const MAX_QP: u32 = 1 << 14;
 pub(crate) const MAX_CQ: u32 = 1 << 15;
 /// Shared receive queues.
 pub(crate) const MAX_SRQ: u32 = 1 << 12;
-/// Protection domains.
+/// Protection domains, and as many XRC domains.
 pub(crate) const MAX_PD: u32 = 1 << 15;
 /// Address handles of processes.
 pub(crate) const MAX_AH: u32 = 1 << 16;

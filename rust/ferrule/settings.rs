@@ -104,6 +104,9 @@ settings! {
     card_max_qp_init_rd_atom: Number<0, RD_ATOMIC> = RD_ATOMIC, "Highest max_rd_atomic";
     card_max_msg_sz: Number<4096, MAX_MESSAGE> = MAX_MESSAGE, "Most bytes in a send request";
     card_max_mr_mib: Number<1> = u32::MAX, "Most MiB in a region (default 4294967295, no limit)";
+    card_max_dm_size: Number<0, MAX_DM_SIZE> = MAX_DM_SIZE, "Most bytes of device memory";
+    card_xrc: Switch = 1, "Have XRC, on a link of type ferrule_native (default 1)";
+    card_timestamps: Switch = 1, "Have completion timestamps, likewise (default 1)";
     card_strict_mtu: Switch = 0, "Refuse a path MTU beyond the port's (default 0)";
     card_uc: Switch = 1, "Have UC queue pairs (default 1)";
     card_atomics: Switch = 1, "Have compare-and-swap and fetch-and-add (default 1)";

@@ -29,7 +29,7 @@ CRATES = {
             ["check", "protocol"],
             ["queue"],
             ["memory", "wire"],
-            ["card", "counters", "ids", "inject", "limits", "params", "settings"],
+            ["card", "counters", "ids", "inject", "limits", "params", "settings", "stacks"],
         ],
         confined={
             "protocol": [

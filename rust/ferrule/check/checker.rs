@@ -40,7 +40,7 @@ impl List {
         {
             Some((_, count)) => *count += 1,
             None if full => self.dropped += 1,
-            None => _ = self.findings.push_within_capacity((*finding, 1)),
+            None => _ = self.findings.push_within_capacity((finding.clone(), 1)),
         }
     }
 }
@@ -87,7 +87,7 @@ impl Checker {
 
     /// Prints the findings, oldest first.
     pub(crate) fn show(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let get = |index| self.list.with(|list| list.findings.get(index).copied());
+        let get = |index| self.list.with(|list| list.findings.get(index).cloned());
         for (finding, count) in (0..KEPT).map_while(get) {
             finding.show(count, f)?;
         }

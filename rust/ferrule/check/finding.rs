@@ -2,8 +2,13 @@
 
 //! One mistake of one program, and how it reads.
 
-use crate::{ids::QpNumber, memory::Range};
+use crate::{
+    ids::QpNumber,
+    memory::Range,
+    stacks::{Stack, StackId},
+};
 use core::fmt::{self, Display, Write};
+use kernel::sync::Arc;
 use rdma::verbs::Process;
 
 /// What all findings of one kind have in common.
@@ -21,6 +26,17 @@ pub(super) struct Rule {
 pub(super) struct Subject {
     pub(super) id: Option<u64>,
     pub(super) range: Option<Range>,
+    /// Where the request was posted.
+    pub(super) stack: Option<StackId>,
+}
+
+impl Subject {
+    pub(super) fn receive(id: u64) -> Self {
+        Self {
+            id: Some(id),
+            ..Self::default()
+        }
+    }
 }
 
 /// The particulars of a finding, in ASCII. What does not fit is cut off.
@@ -53,13 +69,16 @@ impl Write for Detail {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(super) struct Finding {
     pub(super) rule: &'static Rule,
     pub(super) process: Process,
     pub(super) qp: QpNumber,
     pub(super) subject: Subject,
     pub(super) detail: Detail,
+    pub(super) posted: Option<Arc<Stack>>,
+    /// Where the region of the subject's bytes was registered.
+    pub(super) registered: Option<Arc<Stack>>,
 }
 
 impl Finding {
@@ -90,7 +109,13 @@ impl Finding {
         writeln!(f, ", count {count}")?;
         writeln!(f, "    what: {}", self.detail.as_str())?;
         writeln!(f, "    card: {}", self.rule.card)?;
-        writeln!(f, "    mend: {}", self.rule.mend)
+        writeln!(f, "    mend: {}", self.rule.mend)?;
+        for (label, stack) in [("posted", &self.posted), ("registered", &self.registered)] {
+            stack
+                .as_ref()
+                .map_or(Ok(()), |stack| stack.show(label, f))?;
+        }
+        Ok(())
     }
 }
 

@@ -7,6 +7,7 @@ use crate::{
     ids::{Iova, Key},
     memory::Range,
     queue::{Data, Fifo, Request},
+    stacks::StackId,
 };
 use kernel::prelude::*;
 use rdma::verbs::Sge;
@@ -17,6 +18,8 @@ pub(super) struct Record {
     pub(super) request: Request,
     /// The number of its address handle.
     pub(super) ah: Option<u32>,
+    /// Where it was posted.
+    pub(super) stack: Option<StackId>,
     /// Whether it conflicts with an earlier request that it does not wait for.
     pub(super) lacks_fence: bool,
     /// The tick at which the requester gets it.
@@ -31,6 +34,7 @@ pub(super) struct Record {
 pub(super) struct Post<'a> {
     pub(super) request: &'a Request,
     pub(super) sges: &'a [Sge],
+    stack: Option<StackId>,
 }
 
 /// The parts of `sges` that hold their first `len` bytes.
@@ -60,12 +64,16 @@ pub(super) fn overlap(a: Range, b: Range) -> Option<Range> {
 
 impl<'a> Post<'a> {
     /// `room` is what the send queue filled for `request`.
-    pub(super) fn new(request: &'a Request, room: &'a [Sge]) -> Self {
+    pub(super) fn new(request: &'a Request, room: &'a [Sge], stack: Option<StackId>) -> Self {
         let sges = match request.data {
             Data::Sges(count) => room.get(..count.into()).unwrap_or_default(),
             Data::Inline => &[],
         };
-        Self { request, sges }
+        Self {
+            request,
+            sges,
+            stack,
+        }
     }
 
     /// The local memory that it reads or fills.
@@ -77,6 +85,7 @@ impl<'a> Post<'a> {
     pub(super) fn subject(&self, range: Option<Range>) -> Subject {
         Subject {
             id: Some(self.request.id),
+            stack: self.stack,
             range: range.or_else(|| self.ranges().next()),
         }
     }
@@ -118,7 +127,7 @@ impl Posts {
         let room = self
             .rooms
             .get(self.records.slot(number as u32) * self.stride..)?;
-        Some((record, Post::new(&record.request, room)))
+        Some((record, Post::new(&record.request, room, record.stack)))
     }
 
     /// Of the requests with `numbers`, those whose responses can still be due when `next` starts,

@@ -20,7 +20,7 @@ use super::{
     },
     Watch,
 };
-use crate::{limits::MAX_SGE, queue::Request};
+use crate::{limits::MAX_SGE, queue::Request, stacks::StackId};
 use core::ops::{Range, RangeInclusive};
 use kernel::time::{Instant, Monotonic};
 use rdma::{
@@ -175,6 +175,7 @@ impl Watch {
     pub(crate) fn doorbell(
         &self,
         connection: &Connection,
+        stack: Option<StackId>,
         mut peek: impl FnMut(&mut [Sge]) -> Option<(Request, Option<u32>)>,
     ) -> Option<Instant<Monotonic>> {
         let schedule = &mut *self.schedule.lock();
@@ -184,7 +185,10 @@ impl Watch {
             let Some((request, ah)) = peek(room) else {
                 break;
             };
-            let (gate, post) = (self.gate.with(|gate| *gate), Post::new(&request, room));
+            let (gate, post) = (
+                self.gate.with(|gate| *gate),
+                Post::new(&request, room, stack),
+            );
             let (summed_before, mut snapshot, mut lacks_fence) = (schedule.summed, None, false);
             if connection.sending {
                 lacks_fence = schedule.judge(self, &gate, post, connection);
@@ -201,6 +205,7 @@ impl Watch {
             let record = Record {
                 request,
                 ah,
+                stack,
                 lacks_fence,
                 due: schedule.ticks + schedule.dice.roll(hold),
                 snapshot,

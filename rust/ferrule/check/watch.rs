@@ -17,6 +17,7 @@ use super::{
 use crate::{
     memory::{Accessor, Memory, Range},
     queue::{Action, Cq, Request, SendQueue},
+    stacks::Stacks,
 };
 use kernel::{
     fmt, new_mutex,
@@ -36,6 +37,7 @@ use rdma::{
 /// The queue pair that a watch is for.
 pub(crate) struct Watched<'a> {
     pub(crate) process: Process,
+    pub(crate) stacks: Option<Arc<Stacks>>,
     pub(crate) who: Accessor,
     pub(crate) memory: Arc<Memory>,
     pub(crate) sends: &'a SendQueue,
@@ -49,6 +51,7 @@ pub(crate) struct Watched<'a> {
 pub(crate) struct Watch {
     pub(super) checker: Arc<Checker>,
     process: Process,
+    stacks: Option<Arc<Stacks>>,
     pub(super) who: Accessor,
     pub(super) memory: Arc<Memory>,
     pub(super) depth: u32,
@@ -83,6 +86,7 @@ impl Watch {
         let watch = pin_init!(Self {
             checker: checker.clone(),
             process: qp.process,
+            stacks: qp.stacks,
             who: qp.who,
             memory: qp.memory,
             depth: qp.depth,
@@ -111,12 +115,15 @@ impl Watch {
     ) -> bool {
         let on = !self.ignores(rule);
         if on {
+            let stacks = self.stacks.as_ref();
             self.checker.add(&Finding {
                 rule,
                 process: self.process,
                 qp: self.who.qp,
                 subject,
                 detail: Detail::new(detail),
+                posted: subject.stack.and_then(|id| stacks?.get(id)),
+                registered: subject.range.and_then(|range| stacks?.of_region(range.key)),
             });
         }
         on

@@ -2,14 +2,18 @@
 
 //! What a link advertises: Ferrule's limits and features, as far as its card has them.
 
-use crate::{card, limits::MAX_FAST_REG_PAGES, settings::Settings};
+use crate::{card, limits::MAX_FAST_REG_PAGES, queue::Abi, settings::Settings};
 use kernel::page::PAGE_MASK;
-use rdma::verbs::{DeviceAttributes, Feature, OdpCaps, QpKind};
+use rdma::verbs::{DeviceAttributes, Feature, OdpCaps, OdpOp, OdpOps, QpKind};
 
 /// No vendor owns a software device; rxe uses this value too. No card changes it.
 const VENDOR_ID: u32 = 0xff_ffff;
 /// How programs, and the preload library, tell Ferrule from rxe.
 const PART_ID: u32 = 0xfe44;
+/// The same for a link of libferrule, which the preload library must leave alone.
+const NATIVE_PART_ID: u32 = 0xfe45;
+/// Timestamps count nanoseconds.
+const CLOCK_KHZ: u32 = 1_000_000;
 
 /// The longest region, in bytes.
 pub(super) fn max_mr_size(settings: &Settings) -> u64 {
@@ -19,7 +23,16 @@ pub(super) fn max_mr_size(settings: &Settings) -> u64 {
     }
 }
 
-pub(super) fn of(settings: &Settings) -> DeviceAttributes {
+pub(super) fn max_cqe(settings: &Settings, abi: Abi) -> u32 {
+    settings.card_max_cqe().min(abi.max_cqe())
+}
+
+pub(super) fn has_xrc(settings: &Settings, abi: Abi) -> bool {
+    abi == Abi::Native && settings.card_xrc() && settings.card_max_srq() != 0
+}
+
+pub(super) fn of(settings: &Settings, abi: Abi) -> DeviceAttributes {
+    let (native, xrc) = (abi == Abi::Native, has_xrc(settings, abi));
     let (max_mw, max_srq) = (settings.card_max_mw(), settings.card_max_srq());
     let mut features = Feature::RnrNak | Feature::BadQkeyCounter | Feature::MemoryExtensions;
     for (feature, present) in [
@@ -32,6 +45,7 @@ pub(super) fn of(settings: &Settings) -> DeviceAttributes {
             Feature::WindowsType2B,
             max_mw != 0 && settings.card_mw_type2(),
         ),
+        (Feature::Xrc, xrc),
         (Feature::FlushGlobal, settings.card_flush()),
         (Feature::AtomicWrite, settings.card_atomic_write()),
     ] {
@@ -41,7 +55,7 @@ pub(super) fn of(settings: &Settings) -> DeviceAttributes {
     }
     DeviceAttributes {
         vendor_id: VENDOR_ID,
-        vendor_part_id: PART_ID,
+        vendor_part_id: if native { NATIVE_PART_ID } else { PART_ID },
         page_size_cap: PAGE_MASK as u64,
         max_mr_size: max_mr_size(settings),
         max_qp: settings.card_max_qp(),
@@ -49,7 +63,7 @@ pub(super) fn of(settings: &Settings) -> DeviceAttributes {
         max_sge: settings.card_max_sge(),
         max_sge_rd: settings.card_max_sge_rd().min(settings.card_max_sge()),
         max_cq: settings.card_max_cq(),
-        max_cqe: settings.card_max_cqe(),
+        max_cqe: max_cqe(settings, abi),
         max_mr: settings.card_max_mr(),
         max_mw,
         max_pd: settings.card_max_pd(),
@@ -64,6 +78,12 @@ pub(super) fn of(settings: &Settings) -> DeviceAttributes {
         max_fast_reg_page_list_len: MAX_FAST_REG_PAGES,
         // 134 ms: software may be that slow to answer.
         local_ca_ack_delay: 15,
+        max_dm_size: if native {
+            settings.card_max_dm_size()
+        } else {
+            0
+        },
+        hca_core_clock: (native && settings.card_timestamps()).then_some(CLOCK_KHZ),
         features,
         atomics: settings.card_atomics(),
         sg_gaps: true,
@@ -72,6 +92,10 @@ pub(super) fn of(settings: &Settings) -> DeviceAttributes {
             rc: card::odp(settings, QpKind::Rc),
             uc: card::odp(settings, QpKind::Uc),
             ud: card::odp(settings, QpKind::Ud),
+            xrc: match xrc {
+                true => card::odp(settings, QpKind::Rc) & !OdpOps::from(OdpOp::Recv),
+                false => OdpOps::empty(),
+            },
         }),
     }
 }

@@ -10,8 +10,9 @@ use super::{
 use crate::{
     counters::{Counter, Counters},
     memory::{Memory, Services, Shared},
+    queue::Abi,
     settings::Settings,
-    transport::{Port, Workers},
+    transport::{Bell, Port, Workers},
     wire::{Endpoint, Network},
 };
 use kernel::{
@@ -64,12 +65,13 @@ impl LinkDriver for Driver {
     type Settings = Settings;
 
     const TYPE: &'static CStr = c"ferrule";
+    const SECOND_TYPE: Option<&'static CStr> = Some(c"ferrule_native");
 
     fn dma_device(&self) -> &kernel::device::Device {
         self.shared.dma().as_ref()
     }
 
-    fn create(&self, name: &CStr, netdev: &NetDevice) -> Result<Adapter> {
+    fn create(&self, kind: &CStr, name: &CStr, netdev: &NetDevice) -> Result<Adapter> {
         if netdev.is_vlan() {
             pr_err!(
                 "{} is a VLAN: add the link to the interface under it, which serves its VLANs\n",
@@ -103,16 +105,24 @@ impl LinkDriver for Driver {
         let adapter = Adapter {
             memory,
             port,
+            abi: if kind == Self::TYPE {
+                Abi::Rxe
+            } else {
+                Abi::Native
+            },
+            bell: Arc::new(Bell::default(), GFP_KERNEL)?,
             settings,
             netdev: netdev.into(),
             active: AtomicFlag::new(is_active(netdev)),
             quotas,
-            last_pd: Atomic::new(0),
+            last_id: Atomic::new(0),
             files: SetOnce::new(),
         };
         adapter.port.endpoint.listen(adapter.port.clone())?;
         adapter.port.endpoint.follow_settings()?;
         adapter.port.start()?;
+        let port = rcu::Entry::new(adapter.port.clone(), GFP_KERNEL)?;
+        adapter.bell.replace(Some(port));
         Ok(adapter)
     }
 
@@ -133,12 +143,16 @@ impl LinkDriver for Driver {
             .files
             .populate(Files::new(&self.debugfs, name, port, handle)?);
         // Events of the interface were not delivered until the device was registered.
-        device.port.follow(&device.netdev);
+        device
+            .port
+            .follow(&device.netdev, device.abi == Abi::Native);
         Ok(())
     }
 
     fn netdev_changed(device: &Device<Adapter>, _: net::Event) {
-        device.port.follow(&device.netdev);
+        device
+            .port
+            .follow(&device.netdev, device.abi == Abi::Native);
         let active = is_active(&device.netdev);
         if device.active.xchg(active, Relaxed) && !active {
             device.port.counters.inc(Counter::LinkDowned);
@@ -148,6 +162,7 @@ impl LinkDriver for Driver {
 
 impl Drop for Adapter {
     fn drop(&mut self) {
+        self.bell.replace(None);
         self.port.stop();
         self.port.endpoint.close();
         // An RCU callback drops each destroyed queue pair's reference to the port. Wait for those,

@@ -7,7 +7,8 @@ use crate::{
     check::Object,
     ids::Key,
     inject::{Failure, FAIL_REGISTRATION},
-    memory::{DomainIds, FastRegion, Grant, NewRegion},
+    memory::{DeviceMemory, DomainIds, FastRegion, Grant, NewRegion},
+    queue::{abi::native, Abi},
 };
 use kernel::{
     prelude::*,
@@ -20,8 +21,8 @@ use rdma::{
     base::unsupported,
     ib::Sge,
     mem::{
-        Advice, Change, DmaKey, KeyPools, MemoryVerbs, MrInfo, OdpCounters, PoolKey, PoolOps,
-        Scatter, UserRange, WindowType,
+        Advice, Change, DmaKey, KeyPools, MemoryVerbs, MrInfo, NewDeviceMemory, OdpCounters,
+        PoolKey, PoolOps, Scatter, UserRange, WindowType,
     },
     verbs::{Access, AccessFlag, Device, Pd},
 };
@@ -52,6 +53,15 @@ pub(crate) struct Mw {
     key: Key,
     _permit: Permit,
 }
+
+/// What the core keeps of device memory.
+pub(crate) struct Dm {
+    memory: DeviceMemory,
+    _permit: Permit,
+}
+
+/// Device memory is counted in blocks of this many bytes, as on mlx5.
+const DM_BLOCK: u32 = 64;
 
 fn info(grant: Grant) -> MrInfo {
     MrInfo {
@@ -97,6 +107,7 @@ impl Adapter {
 impl MemoryVerbs for Adapter {
     type Region = Mr;
     type Window = Mw;
+    type DeviceMemory = Dm;
 
     const KEY_POOLS: Option<PoolOps<Self>> = Some(PoolOps::TABLE);
 
@@ -132,6 +143,35 @@ impl MemoryVerbs for Adapter {
         device.admit(range, false)?;
         let permit = device.quotas.mrs.take(true)?;
         let grant = device.memory.register_dmabuf(device, new, fd)?;
+        Ok(Mr::new(grant, None, Some(permit)))
+    }
+
+    fn allocate_device_memory(&self, new: NewDeviceMemory<'_>) -> Result<Dm> {
+        let most = self.settings.card_max_dm_size();
+        if self.abi != Abi::Native || most == 0 {
+            return Err(unsupported());
+        }
+        let length = u32::try_from(new.length).ok();
+        let length = length
+            .filter(|length| (1..=most).contains(length))
+            .ok_or(EINVAL)?;
+        let blocks = length.next_multiple_of(DM_BLOCK).min(most);
+        let _permit = self.quotas.dm_bytes.take_many(blocks)?;
+        let memory = native::share_device_memory(&new, length)?;
+        Ok(Dm { memory, _permit })
+    }
+
+    fn register_device_memory(
+        pd: &Pd<Self>,
+        dm: &Dm,
+        range: UserRange,
+        access: Access,
+    ) -> Result<(Mr, MrInfo)> {
+        let (device, new) = (pd.device(), new_region(pd, range, access));
+        let permit = device.quotas.mrs.take(true)?;
+        let grant = device
+            .memory
+            .register_device_memory(device, new, &dm.memory)?;
         Ok(Mr::new(grant, None, Some(permit)))
     }
 

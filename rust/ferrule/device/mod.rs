@@ -6,6 +6,7 @@ mod attributes;
 mod debugfs;
 mod link;
 mod memory_verbs;
+mod queue_verbs;
 mod quota;
 mod verbs;
 
@@ -16,9 +17,9 @@ use crate::{
     ids::PdId,
     limits::MAX_GIDS,
     memory::Memory,
-    queue::abi,
+    queue::Abi,
     settings::Settings,
-    transport::Port,
+    transport::{Bell, Port},
 };
 use kernel::{
     prelude::*,
@@ -39,13 +40,22 @@ use rdma::{
 pub(crate) struct Adapter {
     pub(crate) memory: Arc<Memory>,
     port: Arc<Port>,
+    abi: Abi,
+    bell: Arc<Bell>,
     settings: Arc<Settings>,
     netdev: ARef<NetDevice>,
     /// Whether the interface was up and had a carrier after its last event.
     active: AtomicFlag,
     quotas: Quotas,
-    last_pd: Atomic<u64>,
+    /// Of domains and contexts.
+    last_id: Atomic<u64>,
     files: SetOnce<debugfs::Files>,
+}
+
+impl Adapter {
+    fn new_id(&self) -> u64 {
+        self.last_id.fetch_add(1, Relaxed).wrapping_add(1)
+    }
 }
 
 /// A protection domain.
@@ -70,9 +80,10 @@ impl Provider for Adapter {
 
     fn identity(&self) -> Identity {
         let [a, b, c, d, e, f] = self.netdev.mac();
+        let (driver_id, abi_version) = self.abi.id_and_version();
         Identity {
-            driver_id: abi::DRIVER_ID,
-            abi_version: abi::VERSION,
+            driver_id,
+            abi_version,
             description: c"Ferrule",
             // The modified EUI-64 of the interface.
             guid: [a ^ 2, b, c, 0xff, 0xfe, d, e, f],
@@ -82,7 +93,7 @@ impl Provider for Adapter {
     }
 
     fn attributes(&self) -> DeviceAttributes {
-        attributes::of(&self.settings)
+        attributes::of(&self.settings, self.abi)
     }
 
     fn port(&self) -> PortAttributes {
@@ -113,7 +124,7 @@ impl Provider for Adapter {
     fn create_pd(&self, for_process: bool) -> Result<Domain> {
         Ok(Domain {
             _permit: self.quotas.pds.take(for_process)?,
-            id: PdId(self.last_pd.fetch_add(1, Relaxed).wrapping_add(1)),
+            id: PdId(self.new_id()),
         })
     }
 }

@@ -1,37 +1,26 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The verbs of contexts, queues and address handles. Those of memory are in `memory`.
+//! The verbs of contexts, address handles and queue pairs.
 
-use super::{quota::Permit, Adapter};
+use super::{attributes, quota::Counted, Adapter};
 use crate::{
     card::QpLimits,
     counters::Counters,
-    limits::{MAX_CQE, MAX_SGE, MAX_WR},
-    queue::{Abi, Cq, RecvQueue, Reply, User},
-    transport::{Parts, Qp, UserAh},
+    ids::PdId,
+    queue::{abi::native, Abi, Context, Cq, Reply, User},
+    stacks::Stacks,
+    transport::{Doorbell, Parts, Qp, Role, UserAh},
 };
 use core::net::IpAddr;
 use kernel::{prelude::*, sync::Arc};
-use rdma::base::unsupported;
-use rdma::verbs::{
-    Address, AhOps, Arm, Completion, ContextOps, CqOps, Details, NewQp, Pd, QpChange, QpKind,
-    QpOps, QpStatus, RecvChain, SendChain, SrqAttributes, SrqChange, SrqOps, Udata, Upcall,
+use rdma::{
+    base::unsupported,
+    soft::DoorbellFile,
+    verbs::{
+        Address, AhOps, ContextOps, Details, NewQp, Pd, QpCapacity, QpChange, QpHandle, QpKind,
+        QpOps, QpStatus, RecvChain, SendChain, Udata, Upcall,
+    },
 };
-
-/// An object and its share of the link's quota.
-pub(crate) struct Counted<T> {
-    object: T,
-    _permit: Permit,
-}
-
-impl Permit {
-    fn with<T>(self, object: T) -> Counted<T> {
-        Counted {
-            object,
-            _permit: self,
-        }
-    }
-}
 
 /// The consumer's hold on a queue pair, which destroys it when dropped.
 pub(crate) struct OwnedQp(Arc<Qp>);
@@ -44,11 +33,25 @@ impl Drop for OwnedQp {
 
 #[vtable]
 impl ContextOps for Adapter {
-    type Context = Abi;
+    type Context = Context;
 
-    /// The rxe provider sends nothing to tell itself by, and is the only one.
-    fn create_context(&self, _: Udata<'_>) -> Result<Abi> {
-        Ok(Abi::Rxe)
+    fn create_context(&self, udata: Udata<'_>) -> Result<Context> {
+        let checked = self.abi == Abi::Native && self.settings.check();
+        let context = Context {
+            abi: self.abi,
+            id: self.new_id(),
+            stacks: checked.then(Stacks::new).transpose()?,
+        };
+        if self.abi == Abi::Native {
+            let doorbell = Doorbell {
+                bell: self.bell.clone(),
+                context: context.clone(),
+            };
+            let file = DoorbellFile::new(c"[ferrule-doorbell]", doorbell)?;
+            native::greet(&udata, file.descriptor(), checked)?;
+            file.install();
+        }
+        Ok(context)
     }
 }
 
@@ -87,123 +90,22 @@ impl AhOps for Adapter {
     }
 }
 
-/// A completion queue, and the limit that it was made under.
-pub(crate) struct LimitedCq {
-    queue: Arc<Cq>,
-    max_entries: u32,
-}
-
-#[vtable]
-impl CqOps for Adapter {
-    type Cq = Counted<LimitedCq>;
-
-    fn create_cq(
-        &self,
-        entries: u32,
-        upcall: Arc<Upcall>,
-        user: Option<User<'_>>,
-    ) -> Result<Self::Cq> {
-        let permit = self.quotas.cqs.take(user.is_some())?;
-        let max_entries = match user {
-            Some(_) => self.settings.card_max_cqe(),
-            None => MAX_CQE,
-        };
-        if entries > max_entries {
-            return Err(EINVAL);
-        }
-        let queue = Cq::new(entries, upcall, user)?;
-        Ok(permit.with(LimitedCq { queue, max_entries }))
-    }
-
-    fn cq_capacity(cq: &Self::Cq) -> u32 {
-        cq.object.queue.capacity().min(cq.object.max_entries)
-    }
-
-    fn resize_cq(cq: &Self::Cq, entries: u32, user: User<'_>) -> Result {
-        if entries > cq.object.max_entries {
-            return Err(EINVAL);
-        }
-        cq.object.queue.resize(entries, &user)
-    }
-
-    fn poll_cq(cq: &Self::Cq, max: usize, sink: impl FnMut(Completion)) {
-        cq.object.queue.poll(max, sink);
-    }
-
-    fn arm_cq(cq: &Self::Cq, arm: Arm) -> bool {
-        cq.object.queue.arm(arm)
-    }
-}
-
-/// A shared receive queue, and the limits that it was made under.
-pub(crate) struct LimitedSrq {
-    queue: Arc<RecvQueue>,
-    max_wr: u32,
-    resizable: bool,
-}
-
-#[vtable]
-impl SrqOps for Adapter {
-    type Srq = Counted<LimitedSrq>;
-
-    fn create_srq(
-        pd: &Pd<Self>,
-        size: SrqAttributes,
-        upcall: Arc<Upcall>,
-        user: Option<User<'_>>,
-    ) -> Result<Self::Srq> {
-        let permit = pd.device().quotas.srqs.take(user.is_some())?;
-        let card = &pd.device().settings;
-        let (max_wr, max_sge, resizable) = match user {
-            Some(_) => (
-                card.card_max_srq_wr(),
-                card.card_max_srq_sge(),
-                card.card_srq_resize(),
-            ),
-            None => (MAX_WR, MAX_SGE, true),
-        };
-        if !(1..=max_wr).contains(&size.max_wr) || size.max_sge > max_sge {
-            return Err(EINVAL);
-        }
-        let abi = user.as_ref().map(|user| *user.context());
-        let queue = RecvQueue::new(pd.id, size, upcall, abi)?;
-        if let Some(user) = user {
-            Reply::Srq(queue.offer(&user)?).send(&user)?;
-        }
-        Ok(permit.with(LimitedSrq {
-            queue,
-            max_wr,
-            resizable,
-        }))
-    }
-
-    fn modify_srq(srq: &Self::Srq, change: SrqChange, user: Option<User<'_>>) -> Result {
-        let srq = &srq.object;
-        let too_large = change.max_wr.max(change.limit) > Some(srq.max_wr);
-        if too_large || (change.max_wr.is_some() && !srq.resizable) {
-            return Err(EINVAL);
-        }
-        srq.queue.modify(change, user)
-    }
-
-    fn query_srq(srq: &Self::Srq) -> SrqAttributes {
-        let mut actual = srq.object.queue.attributes();
-        actual.max_wr = actual.max_wr.min(srq.object.max_wr);
-        actual
-    }
-
-    fn post_srq(srq: &Self::Srq, chain: RecvChain<'_>) -> Result {
-        srq.object.queue.post(chain)
-    }
-}
-
 #[vtable]
 impl QpOps for Adapter {
     type Qp = Counted<OwnedQp>;
     type CounterSet = Arc<Counters>;
 
-    fn create_qp(new: NewQp<'_, Self>) -> Result<Self::Qp> {
+    fn create_qp(mut new: NewQp<'_, Self>) -> Result<Self::Qp> {
         let adapter = new.pd.device();
+        if new.xrc_initiator {
+            if new.user.is_none() || !attributes::has_xrc(&adapter.settings, adapter.abi) {
+                return Err(unsupported());
+            }
+            (new.capacity.recv_wr, new.capacity.recv_sge, new.srq) = (0, 0, None);
+        }
+        if new.srq.is_some_and(|srq| srq.object.listed.is_some()) {
+            return Err(EINVAL);
+        }
         let limits = match new.user {
             Some(_) if new.kind == QpKind::Uc && !adapter.settings.card_uc() => {
                 return Err(unsupported());
@@ -216,6 +118,11 @@ impl QpOps for Adapter {
             port: &adapter.port,
             pd: new.pd.id,
             kind: new.kind,
+            role: if new.xrc_initiator {
+                Role::Initiator
+            } else {
+                Role::None
+            },
             capacity: new.capacity,
             limits,
             signal_all: new.signal_all,
@@ -225,6 +132,33 @@ impl QpOps for Adapter {
             handle: new.handle,
             upcall: new.upcall,
             user: new.user,
+        })?;
+        Ok(permit.with(OwnedQp(qp)))
+    }
+
+    fn create_xrc_target(
+        &self,
+        domain: &Self::Xrcd,
+        handle: QpHandle,
+        upcall: Arc<Upcall>,
+    ) -> Result<Self::Qp> {
+        let permit = self.quotas.qps.take(true)?;
+        // It is an ordinary queue pair whose own queues stay empty, and whose domain has no keys.
+        let unused = Cq::new(1, false, upcall.clone(), None)?;
+        let qp = Qp::new(Parts {
+            port: &self.port,
+            pd: PdId::default(),
+            kind: QpKind::Rc,
+            role: Role::Target(domain.object),
+            capacity: QpCapacity::default(),
+            limits: QpLimits::of_card(&self.settings, QpKind::Rc),
+            signal_all: false,
+            send_cq: unused.clone(),
+            recv_cq: unused,
+            srq: None,
+            handle,
+            upcall,
+            user: None,
         })?;
         Ok(permit.with(OwnedQp(qp)))
     }
@@ -242,7 +176,7 @@ impl QpOps for Adapter {
     }
 
     fn doorbell(qp: &Self::Qp) -> Result {
-        qp.object.0.doorbell()
+        qp.object.0.doorbell(None)
     }
 
     fn post_send(qp: &Self::Qp, chain: SendChain<'_, Ah>) -> Result {

@@ -34,7 +34,7 @@ fn show(region: &Region, section: &Section<'_>, f: &mut fmt::Formatter<'_>) -> f
         }
         Backing::Dmabuf(dmabuf) => (region.grant, dmabuf.footprint(section, region.grant.length)),
         Backing::Fast(fast) => fast.describe(),
-        Backing::Dma(_) => (region.grant, Footprint::default()),
+        Backing::Device(_) | Backing::Dma(_) => (region.grant, Footprint::default()),
         Backing::Window(window) => (window.grant(), Footprint::default()),
     };
     let kind = match region.kind() {
@@ -42,6 +42,7 @@ fn show(region: &Region, section: &Section<'_>, f: &mut fmt::Formatter<'_>) -> f
         Kind::Odp => "odp",
         Kind::Implicit => "implicit",
         Kind::Dmabuf => "dmabuf",
+        Kind::Device => "device",
         Kind::Fast => "fast",
         Kind::Dma => "dma",
         Kind::Window => "window",

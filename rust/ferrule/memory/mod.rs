@@ -29,7 +29,7 @@ pub(crate) use hold::Hold;
 pub(crate) use keys::Grant;
 pub(crate) use paging::{Fault, Wake};
 pub(crate) use refusal::Refusal;
-pub(crate) use region::{Denied, FastRegion};
+pub(crate) use region::{Denied, DeviceMemory, FastRegion};
 pub(crate) use register::{DomainIds, NewRegion};
 pub(crate) use services::{Services, Shared};
 

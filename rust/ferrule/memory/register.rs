@@ -5,7 +5,9 @@
 use super::{
     keys::{fits, Grant},
     paging::Attached,
-    region::{Backing, BoundWindows, DmabufRegion, FastRegion, Kind, OdpRegion, Region},
+    region::{
+        Backing, BoundWindows, DeviceMemory, DmabufRegion, FastRegion, Kind, OdpRegion, Region,
+    },
     Memory,
 };
 use crate::{
@@ -157,6 +159,20 @@ impl Memory {
             let pager = self.shared.pagers.of_current_process()?;
             DmabufRegion::new(self.shared.dma().as_ref(), fd, bytes, attached, pager)
                 .map(Backing::Dmabuf)
+        })
+    }
+
+    pub(crate) fn register_device_memory(
+        &self,
+        device: &Device<impl KeyPools>,
+        new: NewRegion,
+        memory: &DeviceMemory,
+    ) -> Result<Grant> {
+        if new.access.contains(AccessFlag::OnDemand) {
+            return Err(EINVAL);
+        }
+        self.register(device, new, Kind::Device, 0, |_, _, _| {
+            memory.skip(new.range.start).map(Backing::Device)
         })
     }
 

@@ -5,7 +5,11 @@
 use crate::limits::MAX_HOLD;
 
 /// What one turn may still do, in bytes.
-pub(crate) struct Budget(u32);
+pub(crate) struct Budget {
+    left: u32,
+    /// The payload so far.
+    moved: u32,
+}
 
 impl Budget {
     /// What the smallest packet or request costs, so that a turn handles 64 at most.
@@ -15,28 +19,44 @@ impl Budget {
 
     #[inline]
     pub(super) fn new() -> Self {
-        Self(MAX_HOLD)
+        Self {
+            left: MAX_HOLD,
+            moved: 0,
+        }
+    }
+
+    /// A budget of its own for about `bytes` of this one.
+    pub(super) fn part(&self, bytes: u32) -> Self {
+        Self {
+            left: bytes.max(Self::LEAST).min(self.left),
+            moved: 0,
+        }
+    }
+
+    pub(super) fn moved(&self) -> u32 {
+        self.moved
     }
 
     #[inline]
     pub(super) fn left(&self) -> u32 {
-        self.0
+        self.left
     }
 
     #[inline]
     pub(super) fn spend(&mut self, bytes: u32) {
-        self.0 = self.0.saturating_sub(bytes.max(Self::LEAST));
+        self.left = self.left.saturating_sub(bytes.max(Self::LEAST));
+        self.moved = self.moved.saturating_add(bytes);
     }
 
     #[inline]
     pub(super) fn is_spent(&self) -> bool {
-        self.0 == 0
+        self.left == 0
     }
 
     /// Whether the next packet is the turn's last.
     #[inline]
     pub(super) fn is_last(&self) -> bool {
-        self.0 <= Self::LEAST
+        self.left <= Self::LEAST
     }
 
     /// How a turn that stopped with this much left has ended.

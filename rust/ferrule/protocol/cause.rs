@@ -35,6 +35,7 @@ pub(crate) enum Cause {
     NoDestRdAtomic,
     Qkey,
     UnknownOpcode,
+    XrcQueue,
     OpcodeSequence,
     MtuMismatch,
     PacketLength,
@@ -82,6 +83,7 @@ impl fmt::Display for Cause {
             }
             Self::NoDestRdAtomic => "max_dest_rd_atomic is zero",
             Self::Qkey => "its Q_Key is not the queue pair's",
+            Self::XrcQueue => "its remote_srqn names no SRQ of the target's XRC domain",
             Self::UnknownOpcode => "its opcode is reserved",
             Self::OpcodeSequence => "the opcodes are out of sequence",
             Self::MtuMismatch => "the two sides have different path MTUs",

@@ -8,7 +8,7 @@
 use super::{Cause, Effect, Half, Mismatch, Responder, Witness};
 use crate::{
     counters::Counter,
-    ids::{Key, QpNumber},
+    ids::{Key, QpNumber, SrqNumber},
     memory::{Accessor, Bind, FastReg, Need, Range, Refusal},
     queue::{Destination, Receive, Request},
     wire::{Header, Origin, Path},
@@ -16,7 +16,7 @@ use crate::{
 use kernel::time::Monotonic;
 use rdma::{
     base::Span,
-    ib::{CompletionKind, Datagram, Event, Extra, Mtu, QpKind, QpState, Sge, Status},
+    ib::{CompletionKind, Datagram, Event, Extra, Mtu, QpKind, QpState, Sge, Status, Xrc},
 };
 
 pub(crate) type Instant = kernel::time::Instant<Monotonic>;
@@ -62,6 +62,10 @@ pub(crate) trait Scheduler: Copy {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Completion {
     pub(crate) id: u64,
+    /// A send request's.
+    pub(crate) tag: u32,
+    /// The queue of an XRC target's receive.
+    pub(crate) srq: Option<SrqNumber>,
     pub(crate) kind: CompletionKind,
     pub(crate) status: Status,
     pub(crate) len: u32,
@@ -75,6 +79,8 @@ impl Completion {
     pub(super) fn new(id: u64, kind: CompletionKind, status: Status, len: u32) -> Self {
         Self {
             id,
+            tag: 0,
+            srq: None,
             kind,
             status,
             len,
@@ -87,7 +93,14 @@ impl Completion {
 
 /// The queue pair as its consumer made it: its state, its queues, and who hears of it.
 pub(crate) trait Consumer: Scheduler {
+    /// Both ends of XRC are [`QpKind::Rc`].
     fn kind(self) -> QpKind;
+
+    fn xrc(self) -> Option<Xrc>;
+
+    /// Who an XRC target checks keys for, in requests that name `srq`: that queue's domain decides.
+    /// `None` if the target's XRC domain has no such queue.
+    fn xrc_accessor(self, srq: SrqNumber) -> Option<Accessor>;
 
     /// Who the keys of send requests and of the peer's requests are checked for.
     fn accessor(self) -> Accessor;
@@ -112,8 +125,8 @@ pub(crate) trait Consumer: Scheduler {
 
     fn shares_receives(self) -> bool;
 
-    /// Takes the oldest receive request, with its SGEs into `room`.
-    fn take_receive(self, room: &mut [Sge]) -> Option<Receive>;
+    /// Takes the oldest receive request, with its SGEs into `room`. An XRC target names the queue.
+    fn take_receive(self, srq: Option<SrqNumber>, room: &mut [Sge]) -> Option<Receive>;
 
     /// Empties the receive queue, without completions.
     fn clear_receives(self);
@@ -223,7 +236,7 @@ pub(crate) trait Keys: Consumer {
     }
 
     /// Carries out LOCAL_INV, or the invalidation of a SEND if `remote`.
-    fn invalidate(self, key: Key, remote: bool) -> Result<(), Refusal>;
+    fn invalidate(self, who: &Accessor, key: Key, remote: bool) -> Result<(), Refusal>;
 
     fn fast_register(self, request: FastReg) -> Result<(), Refusal>;
 

@@ -65,6 +65,7 @@ impl Notifier {
         self.last = Some(now);
         let header = Header {
             service: Service::Rc,
+            xrc: None,
             op: Op::Cnp,
             dest,
             psn: Psn::default(),

@@ -17,6 +17,8 @@ pub(crate) enum Mismatch {
         is: QpKind,
         sent: Service,
     },
+    /// Only an XRC target takes an XRC initiator's requests, and it takes no others.
+    Xrc,
     State(QpState),
     /// It is connected to another address than the sender's.
     SourceGid {
@@ -90,6 +92,7 @@ impl fmt::Display for Mismatch {
                 };
                 write!(f, "the destination is of type {is}, not {sent}")
             }
+            Self::Xrc => f.write_str("XRC goes only from an XRC_SEND to an XRC_RECV queue pair"),
             Self::State(state) => write!(f, "the destination is in state {state}"),
             Self::SourceGid { expected, got } => write!(
                 f,

@@ -32,7 +32,8 @@ pub(crate) use responder::Responder;
 pub(crate) use waiting::Waiting;
 
 use crate::wire::{Header, Op, Service};
-use rdma::ib::QpKind;
+use context::Consumer;
+use rdma::ib::{QpKind, Xrc};
 
 /// The service whose packets a queue pair of this kind sends and takes.
 #[inline]
@@ -42,6 +43,15 @@ pub(crate) fn service(kind: QpKind) -> Service {
         QpKind::Uc => Service::Uc,
         QpKind::Ud | QpKind::Gsi => Service::Ud,
     }
+}
+
+/// Whether a queue pair that is this end of XRC, or none, takes requests from such a `sender`.
+#[inline]
+fn hears(own: Option<Xrc>, sender: Option<Xrc>) -> bool {
+    matches!(
+        (own, sender),
+        (None, None) | (Some(Xrc::Target), Some(Xrc::Initiator))
+    )
 }
 
 /// One of the two state machines of a queue pair.
@@ -54,12 +64,17 @@ pub(crate) enum Half {
 impl Half {
     /// The half that takes a packet, or `None` if it is for another kind of queue pair.
     #[inline]
-    pub(crate) fn of(header: &Header, kind: QpKind) -> Option<Self> {
-        (header.service == service(kind)).then_some(match header.op {
-            Op::Ack(_) | Op::AtomicAck { .. } | Op::ReadResponse { .. } | Op::Cnp => {
-                Self::Requester
-            }
-            _ => Self::Responder,
-        })
+    pub(crate) fn of(header: &Header, cx: impl Consumer) -> Option<Self> {
+        let half = match header.op.is_answer() {
+            true => Self::Requester,
+            false => Self::Responder,
+        };
+        let suits = match (cx.xrc(), half) {
+            (None, _) => header.xrc.is_none(),
+            (Some(Xrc::Initiator), Self::Requester) => header.xrc.is_some() || header.op == Op::Cnp,
+            (Some(Xrc::Target), Self::Responder) => header.xrc.is_some(),
+            _ => false,
+        };
+        (suits && header.service == service(cx.kind())).then_some(half)
     }
 }

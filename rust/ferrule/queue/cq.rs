@@ -3,14 +3,15 @@
 //! Completion queues.
 
 use super::{
+    abi::CqeFormat,
     fifo::Fifo,
     ring::{Producer, Ring},
-    Abi, Reply, User,
+    Reply, User,
 };
 use crate::limits::MAX_CQE;
 use kernel::{prelude::*, sync::Arc};
 use rdma::{
-    base::sync::SpinLockIrq,
+    base::{sync::SpinLockIrq, unsupported},
     new_spinlock_irq,
     verbs::{Arm, Completion, Event, Offer, QpHandle, Slot, Status, Upcall},
 };
@@ -19,7 +20,7 @@ use rdma::{
 const MAX_MOVED: u32 = 1 << 16;
 
 enum Entries {
-    User(Abi, Producer),
+    User(CqeFormat, Producer),
     Kernel(Fifo<Completion>),
 }
 
@@ -58,24 +59,32 @@ fn check_size(entries: u32) -> Result<u32> {
 }
 
 /// Makes a ring for a process, and tells it where by `reply`.
-fn user_ring(entries: u32, user: &User<'_>, reply: impl Fn(Offer) -> Reply) -> Result<Ring> {
-    let ring = Ring::new(check_size(entries)?, user.context().cqe_size())?;
+fn user_ring(
+    entries: u32,
+    format: CqeFormat,
+    user: &User<'_>,
+    reply: impl Fn(Offer) -> Reply,
+) -> Result<Ring> {
+    let ring = Ring::new(check_size(entries)?, format.size())?;
     reply(ring.offer(user, Slot::CompletionQueue)?).send(user)?;
     Ok(ring)
 }
 
 impl Cq {
-    /// Makes a queue for at least `entries`.
+    /// Makes a queue for at least `entries`. Only a process's can be `stamped` with the time.
     pub(crate) fn new(
         entries: u32,
+        stamped: bool,
         upcall: Arc<Upcall>,
         user: Option<User<'_>>,
     ) -> Result<Arc<Self>> {
         let entries = match user {
             Some(user) => {
-                let ring = user_ring(entries, &user, Reply::Cq)?;
-                Entries::User(*user.context(), Producer::new(ring))
+                let format = CqeFormat::new(user.context().abi, stamped)?;
+                let ring = user_ring(entries, format, &user, Reply::Cq)?;
+                Entries::User(format, Producer::new(ring))
             }
+            None if stamped => return Err(unsupported()),
             None => Entries::Kernel(Fifo::new(check_size(entries)?)?),
         };
         let cq = pin_init!(Self {
@@ -94,7 +103,10 @@ impl Cq {
 
     /// Gives a process's queue a new ring, which must hold what is waiting.
     pub(crate) fn resize(&self, entries: u32, user: &User<'_>) -> Result {
-        let mut ring = user_ring(entries, user, Reply::ResizedCq)?;
+        let Entries::User(format, _) = self.state.lock().entries else {
+            return Err(EINVAL);
+        };
+        let mut ring = user_ring(entries, format, user, Reply::ResizedCq)?;
         match &mut self.state.lock().entries {
             Entries::User(_, producer) => producer.move_to(&mut ring, entries.min(MAX_MOVED))?,
             Entries::Kernel(_) => return Err(EINVAL),
@@ -117,7 +129,7 @@ impl Cq {
             return None;
         }
         let pushed = match &mut state.entries {
-            Entries::User(abi, ring) => ring.push(|entry| abi.write_completion(completion, entry)),
+            Entries::User(format, ring) => ring.push(|entry| format.write(completion, entry)),
             Entries::Kernel(fifo) => fifo.push(*completion),
         };
         state.overrun = pushed.is_err();

@@ -17,8 +17,9 @@ mod request;
 mod ring;
 mod rules;
 mod send;
+mod signals;
 
-pub(crate) use abi::{Abi, Reply, User};
+pub(crate) use abi::{Abi, Context, Reply, User};
 pub(crate) use cq::Cq;
 pub(crate) use fifo::Fifo;
 pub(crate) use poster::SendPoster;
@@ -26,3 +27,4 @@ pub(crate) use recv::RecvQueue;
 pub(crate) use request::{Action, BadWqe, Data, Destination, Receive, Remote, Request};
 pub(crate) use rules::Rules;
 pub(crate) use send::SendQueue;
+pub(crate) use signals::Signals;

@@ -61,6 +61,8 @@ impl SendPoster {
         let (flags, sges) = (posted.flags(), posted.sges());
         let wqe = SendWqe {
             id: posted.id,
+            tag: 0,
+            srq: Default::default(),
             flags,
             action: action(&posted.operation, route),
             payload: match flags.contains(SendFlag::Inline) {

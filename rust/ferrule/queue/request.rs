@@ -5,7 +5,7 @@
 //! Plain data. The simulator builds this file too.
 
 use crate::{
-    ids::{Iova, Key, QpNumber},
+    ids::{Iova, Key, QpNumber, SrqNumber},
     memory::{Bind, FastReg},
     wire::{Extra, Path},
 };
@@ -115,6 +115,18 @@ pub(crate) enum Action {
 }
 
 impl Action {
+    /// A FLUSH with the placement type and the selectivity level that libibverbs has.
+    pub(crate) fn flush(at: Remote, placement: u8, level: u8) -> Result<Self, BadWqe> {
+        match placement > 3 || level > 1 {
+            true => Err(BadWqe::FlushType),
+            false => Ok(Self::Flush {
+                at,
+                placement,
+                whole_region: level == 1,
+            }),
+        }
+    }
+
     /// Whether only a response of its own completes it, and no mere acknowledgement.
     #[inline]
     pub(crate) fn wants_response(&self) -> bool {
@@ -173,7 +185,11 @@ pub(crate) enum Data {
 #[derive(Clone, Copy)]
 pub(crate) struct Request {
     pub(crate) id: u64,
+    /// The provider's own, which its completion returns.
+    pub(crate) tag: u32,
     pub(crate) action: Action,
+    /// The peer's queue that it is for, if it is an XRC initiator's.
+    pub(crate) srq: SrqNumber,
     /// The length of the message.
     pub(crate) len: u32,
     pub(crate) data: Data,

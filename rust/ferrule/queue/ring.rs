@@ -19,7 +19,7 @@ use rdma::{
     verbs::{Offer, Slot},
 };
 
-// The offsets in a ring's header, as in `struct rxe_queue_buf`. Each index has a cache line.
+// The offsets in a ring's header, the same in both ABIs. Each index has a cache line.
 const ENTRY_SHIFT: usize = 0;
 const INDEX_MASK: usize = 4;
 const PRODUCER: usize = 128;
@@ -61,6 +61,10 @@ impl Ring {
 
     pub(super) fn capacity(&self) -> u32 {
         self.mask
+    }
+
+    pub(super) fn memory(&self) -> &Arc<SharedMemory> {
+        &self.memory
     }
 
     /// Lets the process map the ring.

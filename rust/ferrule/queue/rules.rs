@@ -3,7 +3,7 @@
 //! What a work request may be, whoever posted it and in whatever ABI.
 
 use super::{request::total_len, Action, BadWqe, Data, Receive, Request};
-use crate::{card::QpLimits, wire::Extra};
+use crate::{card::QpLimits, ids::SrqNumber, wire::Extra};
 use kernel::prelude::*;
 use rdma::verbs::{QpKind, SendFlag, SendFlags, Sge};
 
@@ -25,6 +25,8 @@ pub(super) enum Payload {
 /// The header of a send request, translated from its ABI but not yet checked.
 pub(super) struct SendWqe {
     pub(super) id: u64,
+    pub(super) tag: u32,
+    pub(super) srq: SrqNumber,
     pub(super) flags: SendFlags,
     pub(super) action: Action,
     pub(super) payload: Payload,
@@ -75,6 +77,8 @@ impl Rules {
     ) -> Request {
         let mut request = Request {
             id: wqe.id,
+            tag: wqe.tag,
+            srq: wqe.srq,
             action: wqe.action,
             len: 0,
             data: Data::Sges(0),

@@ -5,7 +5,7 @@
 use super::{
     posted::{copy_prefix, Posted},
     ring::{Consumer, Ring},
-    Abi, Data, Destination, Request, Rules, SendPoster, User,
+    Abi, Data, Destination, Request, Rules, SendPoster, Signals, User,
 };
 use crate::ids::QpNumber;
 use core::cell::Cell;
@@ -104,6 +104,14 @@ impl SendQueue {
         match &self.source {
             Source::User(_, ring) => ring.ring().offer(user, Slot::SendQueue),
             Source::Kernel(_) => Err(EINVAL),
+        }
+    }
+
+    /// The flags of a ring whose ABI has them.
+    pub(crate) fn signals(&self) -> Option<Signals> {
+        match &self.source {
+            Source::User(Abi::Native, ring) => Some(Signals::new(ring.ring().memory().clone())),
+            _ => None,
         }
     }
 

@@ -8,6 +8,7 @@ use crate::{
     ids::QpNumber,
     memory::{Accessor, Need, Range},
     protocol::{context::Instant, state::is_sending, Caller, Cause, Half},
+    stacks::StackId,
 };
 use kernel::sync::Arc;
 use rdma::{
@@ -40,8 +41,8 @@ impl Qp {
 
     /// Shows `watch` what the process has put in its ring. The requester gets it at a later tick.
     #[cold]
-    pub(super) fn show_posts(&self, watch: &Watch) {
-        let tick = watch.doorbell(&self.connection(), |room| {
+    pub(super) fn show_posts(&self, watch: &Watch, stack: Option<StackId>) {
+        let tick = watch.doorbell(&self.connection(), stack, |room| {
             let (bh, mut ah) = (&Bh::disable(), None);
             let requester = self.requester.lock(bh);
             let request = watch.see(|ahead| {

@@ -5,7 +5,7 @@
 use super::{delay::Delay, sends::Sends, Port, Qp};
 use crate::{
     counters::Counter,
-    ids::{Key, QpNumber},
+    ids::{Key, QpNumber, SrqNumber},
     inject::{Failure, FAIL_QP},
     memory::{self, Accessor, Bind, Denied, FastReg, Need, Purpose, Range, Refusal},
     protocol::{
@@ -26,7 +26,7 @@ use rdma::{
         sync::{smp_mb, Bh},
         Span,
     },
-    verbs::{self, trace, Event, QpKind, QpState, Sge},
+    verbs::{self, trace, Event, QpKind, QpState, Sge, Xrc},
 };
 
 pub(super) struct Kernel;
@@ -96,6 +96,18 @@ impl Consumer for Cx<'_> {
     }
 
     #[inline]
+    fn xrc(self) -> Option<Xrc> {
+        self.qp.role.end()
+    }
+
+    fn xrc_accessor(self, srq: SrqNumber) -> Option<Accessor> {
+        Some(Accessor {
+            pd: self.xrc_queue(srq)?.receives.pd,
+            ..self.receiver()
+        })
+    }
+
+    #[inline]
     fn accessor(self) -> Accessor {
         self.qp.who
     }
@@ -118,6 +130,9 @@ impl Consumer for Cx<'_> {
     }
 
     fn swap_state(self, to: QpState) -> QpState {
+        if let Some(signals) = &self.qp.signals {
+            signals.set_failed(to == QpState::Error);
+        }
         QpState::from_raw(self.qp.state.xchg(to as u32, Full)).unwrap_or(QpState::Error)
     }
 
@@ -139,9 +154,13 @@ impl Consumer for Cx<'_> {
     }
 
     #[inline]
-    fn take_receive(self, room: &mut [Sge]) -> Option<Receive> {
+    fn take_receive(self, srq: Option<SrqNumber>, room: &mut [Sge]) -> Option<Receive> {
         let max_sge_len = self.port().memory.max_sge_len();
-        let receive = self.qp.receives.take(self.bh, max_sge_len, room)?;
+        let queue = match srq {
+            None => &self.qp.receives,
+            Some(srq) => &self.xrc_queue(srq)?.receives,
+        };
+        let receive = queue.take(self.bh, max_sge_len, room)?;
         if trace::take_recv_enabled() {
             self.trace_receive(&receive);
         }
@@ -166,6 +185,8 @@ impl Consumer for Cx<'_> {
         }
         let Completion {
             id,
+            tag,
+            srq,
             kind,
             status,
             len,
@@ -178,15 +199,19 @@ impl Consumer for Cx<'_> {
             id,
             qp,
             qp_number,
+            tag,
             len,
             status,
             kind,
             extra,
             datagram,
         };
-        let cq = match half {
-            Half::Requester => &self.qp.send_cq,
-            Half::Responder => &self.qp.recv_cq,
+        let cq = match (half, srq.map(|srq| self.xrc_queue(srq))) {
+            (Half::Requester, _) => &self.qp.send_cq,
+            (Half::Responder, None) => &self.qp.recv_cq,
+            (Half::Responder, Some(Some(queue))) => &queue.cq,
+            // The queue has been destroyed, and its receives with it.
+            (Half::Responder, Some(None)) => return true,
         };
         match &self.qp.watch {
             None => cq.push(completion, solicited),
@@ -273,10 +298,8 @@ impl<'a> Keys for Cx<'a> {
         self.qp.watch.as_ref()?.pause_write().map(Delay::Pause)
     }
 
-    fn invalidate(self, key: Key, remote: bool) -> Result<(), Refusal> {
-        self.port()
-            .memory
-            .invalidate(self.bh, &self.qp.who, key, remote)
+    fn invalidate(self, who: &Accessor, key: Key, remote: bool) -> Result<(), Refusal> {
+        self.port().memory.invalidate(self.bh, who, key, remote)
     }
 
     fn fast_register(self, request: FastReg) -> Result<(), Refusal> {

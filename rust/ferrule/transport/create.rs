@@ -2,7 +2,7 @@
 
 //! Making a queue pair.
 
-use super::{line::Place, probes::Probes, sends::Sends, Port, Qp};
+use super::{line::Place, probes::Probes, sends::Sends, Port, Qp, Role};
 use crate::{
     card::QpLimits,
     check::{Watch, Watched},
@@ -36,6 +36,7 @@ pub(crate) struct Parts<'a> {
     pub(crate) port: &'a Arc<Port>,
     pub(crate) pd: PdId,
     pub(crate) kind: QpKind,
+    pub(crate) role: Role,
     pub(crate) capacity: QpCapacity,
     pub(crate) limits: QpLimits,
     pub(crate) signal_all: bool,
@@ -67,7 +68,11 @@ impl Qp {
             max_sge_len: port.memory.max_sge_len(),
             limits,
         };
-        let abi = parts.user.as_ref().map(|user| *user.context());
+        let context = parts.user.as_ref().map(|user| user.context());
+        let abi = context.map(|context| context.abi);
+        // Processes share an XRC target, so none is named, and it has no queues to post to.
+        let target = matches!(parts.role, Role::Target(_));
+        let kernel = abi.is_none() && !target;
         let checked = (abi.is_some() && port.settings.check()).then(Process::current);
         let checked = checked.flatten();
         // A spare slot lets the first post too many reach the watch, past the provider.
@@ -78,14 +83,21 @@ impl Qp {
             max_sge: 0,
             limit: 0,
         };
-        let shares_receives = parts.srq.is_some();
+        let shares_receives = parts.srq.is_some() || target;
+        let has_receives = !shares_receives && parts.role.end().is_none();
         let receives = parts.srq.map(Ok).unwrap_or_else(|| {
             (own.max_wr, own.max_sge) = (asked.recv_wr, asked.recv_sge);
             let queue = RecvQueue::new(parts.pd, own, parts.upcall.clone(), abi);
-            queue.inspect(|queue| own = queue.attributes())
+            queue.inspect(|queue| {
+                own = if has_receives {
+                    queue.attributes()
+                } else {
+                    own
+                }
+            })
         })?;
         if let Some(user) = &parts.user {
-            let recv = (!shares_receives).then(|| receives.offer(user));
+            let recv = has_receives.then(|| receives.offer(user));
             let (recv, send) = (recv.transpose()?, sends.offer(user)?);
             Reply::Qp { send, recv }.send(user)?;
         }
@@ -103,11 +115,11 @@ impl Qp {
             recv_sge: own.max_sge,
         });
         sends.set_owner(&port.name, number)?;
-        let poster = sends.poster();
+        let (poster, signals) = (sends.poster().filter(|_| kernel), sends.signals());
         let who = Accessor {
             pd: parts.pd,
             qp: number,
-            kernel: abi.is_none(),
+            kernel,
             pinned_only: limits.pinned_only,
             purpose: None,
         };
@@ -115,12 +127,13 @@ impl Qp {
             // A card need not grant more than it was asked for.
             (capacity.send_wr, capacity.send_sge) = (asked.send_wr.max(1), asked.send_sge.max(1));
             capacity.inline = asked.inline;
-            if !shares_receives {
+            if has_receives {
                 capacity.recv_wr = asked.recv_wr.max(1);
                 receives.narrow(capacity.recv_wr);
             }
             let watched = Watched {
                 process,
+                stacks: context.and_then(|context| context.stacks.clone()),
                 who,
                 memory: port.memory.clone(),
                 sends: &sends,
@@ -138,6 +151,8 @@ impl Qp {
         let qp = pin_init!(Self {
             port: port.clone(),
             kind,
+            role: parts.role,
+            context: context.map(|context| context.id),
             who,
             handle: parts.handle,
             upcall: parts.upcall,
@@ -156,7 +171,8 @@ impl Qp {
             streaming: AtomicFlag::new(false),
             places: [Place::new(), Place::new()],
             poster,
-            probes: Probes::new(abi.is_some()),
+            signals,
+            probes: Probes::new(!kernel),
             watch,
             tick_work <- Work::new(static_lock_class!()),
         });

@@ -8,7 +8,7 @@ use super::{Cx, Port};
 use crate::{
     counters::Counter,
     ids::QpNumber,
-    protocol::{state::is_sending, Cause, Effect, Half, Mismatch, Witness},
+    protocol::{service, state::is_sending, Cause, Effect, Half, Mismatch, Witness},
     wire::Packet,
 };
 use core::fmt::{self, Display};
@@ -228,6 +228,7 @@ impl Cx<'_> {
     pub(super) fn journal_drop(self, half: Option<Half>, packet: &Packet<'_>) {
         let (state, origin) = (self.qp.state(), packet.origin);
         let mismatch = match half {
+            None if packet.header.service == service(self.qp.kind) => Some(Mismatch::Xrc),
             None => Some(Mismatch::Service {
                 is: self.qp.kind,
                 sent: packet.header.service,

@@ -2,7 +2,7 @@
 
 //! What is shown of live queue pairs: the debugfs listing, and the details of `rdma resource`.
 
-use super::{Cx, Port, Qp};
+use super::{Cx, Port, Qp, Role};
 use crate::{
     limits::MAX_SGE,
     protocol::{Half, Mismatch, Waiting},
@@ -99,7 +99,12 @@ impl Cx<'_> {
             waits,
             ..
         } = &summary;
-        write!(f, "qp={} type={} state={state}", qp.number().0, qp.kind)?;
+        let kind: &dyn Display = match qp.role {
+            Role::None => &qp.kind,
+            Role::Initiator => &"XRC_INI",
+            Role::Target(_) => &"XRC_TGT",
+        };
+        write!(f, "qp={} type={kind} state={state}", qp.number().0)?;
         if let (Some(address), Some(path)) = (settings.address, summary.path) {
             let (gid, peer, peer_qp) = (address.source, address.dest, settings.dest_qp);
             let (sq_psn, rq_psn) = (settings.sq_psn, settings.rq_psn);

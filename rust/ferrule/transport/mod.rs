@@ -12,6 +12,7 @@ mod checked;
 mod context;
 mod create;
 mod delay;
+mod doorbell;
 mod journal;
 mod line;
 mod listing;
@@ -24,10 +25,13 @@ mod qp;
 mod sends;
 mod state;
 mod turns;
+mod xrc;
 
 pub(crate) use ah::UserAh;
 pub(crate) use create::Parts;
+pub(crate) use doorbell::{Bell, Doorbell};
 pub(crate) use port::{Port, Workers};
 pub(crate) use qp::Qp;
+pub(crate) use xrc::{Listed, Role, XrcQueue};
 
 use context::Cx;

@@ -2,7 +2,7 @@
 
 //! What the queue pairs of one link share, and the way from a packet to its queue pair.
 
-use super::{ah::AhEntry, journal::Journal, line::Line, multicast::Groups, Cx, Qp};
+use super::{ah::AhEntry, journal::Journal, line::Line, multicast::Groups, Cx, Qp, XrcQueue};
 use crate::{
     card::QpLimits,
     check::Checker,
@@ -37,6 +37,8 @@ use rdma::{
 
 /// The most that a packet adds to its payload: IPv6, UDP, BTH, RETH, immediate data and ICRC.
 const OVERHEAD: u32 = 40 + 8 + 12 + 16 + 4 + 4;
+/// What an XRC request adds to that.
+const XRCETH: u32 = 4;
 
 /// The module's workqueues.
 #[derive(Clone)]
@@ -74,6 +76,8 @@ pub(crate) struct Port {
     #[pin]
     pub(super) ahs: Table<AhEntry>,
     #[pin]
+    pub(super) xrc_queues: Table<XrcQueue>,
+    #[pin]
     groups: Groups,
     #[pin]
     pub(super) journal: Journal,
@@ -108,6 +112,7 @@ impl Port {
             workers,
             qps <- Table::new(),
             ahs <- Table::new(),
+            xrc_queues <- Table::new(),
             groups <- Groups::new(),
             journal <- Journal::new(),
             line <- Line::new(),
@@ -126,9 +131,10 @@ impl Port {
         Mtu::within(self.netdev_mtu.load(Relaxed).saturating_sub(OVERHEAD))
     }
 
-    /// Takes note of the interface's MTU.
-    pub(crate) fn follow(&self, netdev: &NetDevice) {
-        self.netdev_mtu.store(netdev.mtu(), Relaxed);
+    /// Takes note of the interface's MTU, for a link that may have `xrc`.
+    pub(crate) fn follow(&self, netdev: &NetDevice, xrc: bool) {
+        let mtu = netdev.mtu().saturating_sub(if xrc { XRCETH } else { 0 });
+        self.netdev_mtu.store(mtu, Relaxed);
     }
 
     /// How often something has happened on the link, wherever that was counted.

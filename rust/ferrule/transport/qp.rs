@@ -2,14 +2,14 @@
 
 //! A queue pair: what it is made of. `turns` runs it, and `state` changes it.
 
-use super::{context::Kernel, probes::Probes, Port};
+use super::{context::Kernel, probes::Probes, Port, Role};
 use crate::{
     card::QpLimits,
     check::Watch,
     ids::QpNumber,
     memory::Accessor,
     protocol::{Requester, Responder},
-    queue::{Cq, RecvQueue, SendPoster},
+    queue::{Cq, RecvQueue, SendPoster, Signals},
 };
 use core::net::IpAddr;
 use kernel::{
@@ -28,6 +28,9 @@ use rdma::{
 pub(crate) struct Qp {
     pub(super) port: Arc<Port>,
     pub(super) kind: QpKind,
+    pub(super) role: Role,
+    /// The id of the user context that made it.
+    pub(super) context: Option<u64>,
     /// Who the memory subsystem sees.
     pub(super) who: Accessor,
     pub(super) handle: QpHandle,
@@ -57,6 +60,8 @@ pub(crate) struct Qp {
     pub(super) places: [super::line::Place; 2],
     /// Where a kernel user posts sends; `None` for a process.
     pub(super) poster: Option<SendPoster>,
+    /// For a provider that rings only when it must.
+    pub(super) signals: Option<Signals>,
     pub(super) probes: Probes,
     /// Only a process's queue pair that was made in the checking mode has one.
     pub(super) watch: Option<Arc<Watch>>,

@@ -11,6 +11,8 @@ use crate::{
         state::{is_sending, takes_sends},
         Budget, Caller, Half, Turn,
     },
+    queue::Signals,
+    stacks::StackId,
     wire::Packet,
 };
 use kernel::{
@@ -39,28 +41,28 @@ impl Qp {
         }
     }
 
-    /// Starts what a process has put in its ring.
-    pub(crate) fn doorbell(self: &Arc<Self>) -> Result {
+    /// Starts what a process has put in its ring, from a call with this `stack`.
+    pub(crate) fn doorbell(self: &Arc<Self>, stack: Option<StackId>) -> Result {
         if let Some(watch) = &self.watch {
-            self.show_posts(watch);
+            self.show_posts(watch, stack);
         }
         self.trace_posts();
         if is_sending(self.drive(Caller::default(), cond_resched)) {
             return Ok(());
         }
-        let bh = &Bh::disable();
-        let mut requester = self.requester.lock(bh);
-        match self.state() {
-            // Receives have no doorbell of their own.
-            QpState::Error => self.recv_work.schedule(),
+        let state = self.requester.with(|requester| {
+            let state = self.state();
             // The requests are in the ring already, and must not run later.
-            state if !takes_sends(state) => {
+            if !takes_sends(state) {
                 requester.clear();
-                return Err(EINVAL);
             }
-            _ => {}
+            state
+        });
+        // Receives have no doorbell of their own.
+        if state == QpState::Error && self.respond(|_| ()) == Turn::More {
+            self.recv_work.schedule();
         }
-        Ok(())
+        takes_sends(state).then_some(()).ok_or(EINVAL)
     }
 
     /// Gives the requester its turns, calling `rest` between them with bottom halves as they were.
@@ -76,8 +78,15 @@ impl Qp {
                 requester.hand_over(cx, caller);
                 return state;
             }
-            if requester.run(cx, state, &mut caller) == Turn::Idle {
-                return state;
+            // A watch must see each post when it is made.
+            let signals = self.signals.as_ref().filter(|_| self.watch.is_none());
+            match requester.run(cx, state, &mut caller) {
+                // One more turn stands in for the doorbells that were not rung.
+                Turn::Idle if signals.is_some_and(Signals::doze) => {}
+                Turn::Idle => return state,
+                // A short request may take two turns, and would only pay for the barrier.
+                Turn::More if turns == 0 => {}
+                Turn::More => _ = signals.inspect(|signals| signals.stay_awake()),
             }
             drop(requester);
             drop(bh);
@@ -140,7 +149,7 @@ impl Cx<'_> {
     /// Handles a packet for this queue pair.
     #[inline]
     pub(super) fn receive(self, packet: &Packet<'_>) {
-        let half = Half::of(&packet.header, self.qp.kind);
+        let half = Half::of(&packet.header, self);
         let taken = match half {
             Some(Half::Requester) => self.qp.requester.lock(self.bh).receive(self, packet),
             Some(Half::Responder) => {

@@ -72,6 +72,7 @@ impl Header {
         use {Extra::*, Position::*};
 
         let service = match self.service {
+            Service::Rc if self.xrc.is_some() => XRC,
             Service::Rc => RC,
             Service::Uc => UC,
             Service::Ud => UD,
@@ -124,6 +125,9 @@ impl Header {
     /// result can be parsed whatever the optional fields hold.
     #[inline(always)]
     fn put_extended(&self, sink: &mut impl Sink) {
+        if let Some(srq) = self.xrc.filter(|_| !self.op.is_answer()) {
+            sink.put(&(srq.0 & LOW_24).to_be_bytes());
+        }
         match self.op {
             Op::Send { position, extra } => match extra {
                 _ if !position.is_last() => {}

@@ -8,7 +8,7 @@ use super::{
     parse::{parse, Malformed},
     *,
 };
-use crate::ids::{Iova, Key, QpNumber};
+use crate::ids::{Iova, Key, QpNumber, SrqNumber};
 use kernel::prelude::*;
 
 /// The SplitMix64 generator.
@@ -133,8 +133,12 @@ impl Random {
                 aeth: (position != Position::Middle).then_some(aeth),
             }),
         };
+        let srq = SrqNumber(if op.is_answer() { 0 } else { self.bits(24) });
         Header {
             service,
+            xrc: self
+                .pick(&[None, Some(srq)])
+                .filter(|_| service == Service::Rc),
             op,
             dest: QpNumber(self.bits(24)),
             psn: Psn::new(self.bits(24)),
@@ -176,6 +180,7 @@ impl Bytes {
 
 pub(super) const SEND: Header = Header {
     service: Service::Rc,
+    xrc: None,
     op: Op::Send {
         position: Position::Only,
         extra: Extra::None,
@@ -219,9 +224,9 @@ mod cases {
             assert_eq!(parse(bytes.get()), Ok((header, &*payload)));
             seen[usize::from(bytes.data[0])] = true;
         }
-        // The parser takes those opcodes, 25 of RC, 12 of UC and 2 of UD. Besides it knows a CNP,
-        // and passes on the rest of RC, which gets a NAK.
-        assert_eq!(seen.iter().filter(|seen| **seen).count(), 39);
+        // The parser takes those opcodes, 25 each of RC and XRC, 12 of UC and 2 of UD. Besides it
+        // knows a CNP, and passes on the rest of RC and XRC, which gets a NAK.
+        assert_eq!(seen.iter().filter(|seen| **seen).count(), 64);
         let mut bytes = Bytes::of(&SEND, &[0; 32]);
         for (opcode, known) in seen.into_iter().enumerate() {
             bytes.data[0] = opcode as u8;
@@ -229,7 +234,7 @@ mod cases {
             match opcode as u8 {
                 _ if known => assert!(!matches!(op, Err(_) | Ok(Op::Cnp | Op::Reserved(_)))),
                 0x81 => assert_eq!(op, Ok(Op::Cnp)),
-                opcode @ 0..0x20 => assert_eq!(op, Ok(Op::Reserved(opcode))),
+                opcode @ (0..0x20 | 0xa0..0xc0) => assert_eq!(op, Ok(Op::Reserved(opcode & 0x1f))),
                 _ => assert_eq!(op, Err(Malformed::Opcode)),
             }
         }

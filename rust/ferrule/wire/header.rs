@@ -3,7 +3,7 @@
 //! What the transport headers of a packet say, apart from how they are laid out.
 
 use super::Psn;
-use crate::ids::{Iova, Key, QpNumber};
+use crate::ids::{Iova, Key, QpNumber, SrqNumber};
 
 /// A transport service.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -150,10 +150,23 @@ pub(crate) enum Op {
     Reserved(u8),
 }
 
+impl Op {
+    /// Whether it goes from a responder to a requester.
+    #[inline]
+    pub(crate) fn is_answer(&self) -> bool {
+        matches!(
+            self,
+            Self::Ack(_) | Self::AtomicAck { .. } | Self::ReadResponse { .. } | Self::Cnp
+        )
+    }
+}
+
 /// The transport headers of one packet. The partition is always the default one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Header {
     pub(crate) service: Service,
+    /// Makes an RC packet one of XRC. Only a request carries the number.
+    pub(crate) xrc: Option<SrqNumber>,
     pub(crate) op: Op,
     pub(crate) dest: QpNumber,
     pub(crate) psn: Psn,

@@ -13,6 +13,7 @@ pub(super) mod opcode {
     pub(crate) const RC: u8 = 0x00;
     pub(crate) const UC: u8 = 0x20;
     pub(crate) const UD: u8 = 0x60;
+    pub(crate) const XRC: u8 = 0xa0;
 
     /// A whole opcode, of no service.
     pub(crate) const CNP: u8 = 0x81;

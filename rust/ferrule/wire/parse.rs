@@ -9,7 +9,7 @@ use super::{
     layout::{opcode::*, AtomicEth, Bth, Feth, RawAeth, RawDeth, RawReth, CNP_RESERVED, LOW_24},
     Aeth, Extra, Header, Op, Position, Psn, Reth, Service,
 };
-use crate::ids::{Iova, Key, QpNumber};
+use crate::ids::{Iova, Key, QpNumber, SrqNumber};
 use core::ops::Range;
 use kernel::prelude::*;
 
@@ -165,11 +165,16 @@ pub(super) fn parse_front(front: &[u8], len: usize) -> Result<(Header, Range<usi
 
     let operation = bth.opcode & !SERVICE_MASK;
     let service = match (bth.opcode & SERVICE_MASK, operation) {
-        (RC, _) => Service::Rc,
+        (RC | XRC, _) => Service::Rc,
         _ if bth.opcode == CNP => Service::Rc,
         (UC, SEND_FIRST..=WRITE_ONLY_IMMEDIATE) => Service::Uc,
         (UD, SEND_ONLY | SEND_ONLY_IMMEDIATE) => Service::Ud,
         _ => return Err(Malformed::Opcode),
+    };
+    let xrc = match (bth.opcode & SERVICE_MASK, operation) {
+        (XRC, RESPONSE_FIRST..=ATOMIC_ACK) => Some(SrqNumber::default()),
+        (XRC, _) => Some(SrqNumber(u32::from_be_bytes(reader.take()?) & LOW_24)),
+        _ => None,
     };
     let op = match service {
         _ if bth.opcode == CNP => reader.take::<[u8; CNP_RESERVED.len()]>().map(|_| Op::Cnp)?,
@@ -187,6 +192,7 @@ pub(super) fn parse_front(front: &[u8], len: usize) -> Result<(Header, Range<usi
     let psn = u32::from_be_bytes(bth.psn);
     let header = Header {
         service,
+        xrc,
         op,
         dest: QpNumber(u32::from_be_bytes(bth.dest) & LOW_24),
         psn: Psn::new(psn),

@@ -2,6 +2,7 @@
 
 //! Wrappers of general kernel services that the `kernel` crate lacks. None knows of RDMA.
 
+pub mod clock;
 pub mod inject;
 pub mod netdev;
 pub mod param;

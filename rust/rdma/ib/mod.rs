@@ -17,5 +17,5 @@ mod sge;
 pub use access::{Access, AccessFlag};
 pub use completion::{CompletionKind, Datagram, Event, Extra, Status};
 pub use path::{Address, Mtu};
-pub use qp::{QpKind, QpSettings, QpState};
+pub use qp::{QpKind, QpSettings, QpState, Xrc};
 pub use sge::Sge;

@@ -38,6 +38,16 @@ impl fmt::Display for QpKind {
     }
 }
 
+/// An end of an XRC connection (IBA annex A14). Each is half of a reliable connection.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u32)]
+pub enum Xrc {
+    /// It only sends, and each request names a shared receive queue of the peer.
+    Initiator = 9,
+    /// It only receives, for the shared receive queues of its XRC domain.
+    Target = 10,
+}
+
 /// The state of a queue pair (IBA 10.3.1).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u32)]
@@ -107,6 +117,8 @@ pub struct QpSettings {
     pub min_rnr_timer: u8,
     pub max_rd_atomic: u8,
     pub max_dest_rd_atomic: u8,
+    /// In kbit/s. Zero is no limit.
+    pub rate_limit: u32,
 }
 
 impl Default for QpSettings {
@@ -125,6 +137,7 @@ impl Default for QpSettings {
             min_rnr_timer: 0,
             max_rd_atomic: 0,
             max_dest_rd_atomic: 0,
+            rate_limit: 0,
         }
     }
 }

@@ -10,6 +10,7 @@
 mod address;
 mod ats;
 mod departures;
+mod device_memory;
 mod dmabuf;
 mod extent;
 mod frmr;
@@ -31,6 +32,7 @@ mod wait;
 
 pub use address::{DmaKey, DmaRange};
 pub use ats::pci_ats_enabled;
+pub use device_memory::NewDeviceMemory;
 pub use dmabuf::{Dmabuf, Import, Importer, Mapping};
 pub use extent::Extent;
 pub use frmr::{KeyPools, Lease, PoolKey, PoolOps};

@@ -2,7 +2,9 @@
 
 //! The table through which the RDMA core calls a driver's [`MemoryVerbs`].
 
-use super::{Advice, Change, DmaKey, MemoryVerbs, MrInfo, Scatter, UserRange, WindowType};
+use super::{
+    device_memory, Advice, Change, DmaKey, MemoryVerbs, MrInfo, Scatter, UserRange, WindowType,
+};
 use crate::{
     base::unsupported,
     ib::Sge,
@@ -24,6 +26,7 @@ use kernel::{
 pub unsafe fn install<T: MemoryVerbs>(device: *mut bindings::ib_device) -> Result {
     const {
         assert!(T::HAS_ALLOCATE_REGION == T::HAS_MAP_SCATTER);
+        assert!(T::HAS_ALLOCATE_DEVICE_MEMORY == T::HAS_REGISTER_DEVICE_MEMORY);
         assert!(T::HAS_ALLOCATE_WINDOW == T::HAS_DEALLOCATE_WINDOW);
     }
     // SAFETY: The caller guarantees it, and the table is static.
@@ -75,6 +78,9 @@ impl<T: MemoryVerbs> Ops<T> {
         get_dma_mr: Some(Self::get_dma_mr),
         reg_user_mr: Some(Self::reg_user_mr),
         reg_user_mr_dmabuf: optional!(T::HAS_REGISTER_DMABUF, Self::reg_user_mr_dmabuf),
+        alloc_dm: optional!(T::HAS_ALLOCATE_DEVICE_MEMORY, device_memory::allocate::<T>),
+        dealloc_dm: optional!(T::HAS_ALLOCATE_DEVICE_MEMORY, device_memory::free::<T>),
+        reg_dm_mr: optional!(T::HAS_REGISTER_DEVICE_MEMORY, Self::reg_dm_mr),
         rereg_user_mr: optional!(T::HAS_REREGISTER, Self::rereg_user_mr),
         alloc_mr: optional!(T::HAS_ALLOCATE_REGION, Self::alloc_mr),
         map_mr_sg: optional!(T::HAS_MAP_SCATTER, Self::map_mr_sg),
@@ -190,6 +196,32 @@ impl<T: MemoryVerbs> Ops<T> {
         let access = Access::from_bits(access as u32);
         // SAFETY: The core is the caller.
         unsafe { Self::create(pd, |pd| T::register_dmabuf(pd, fd, range, access)) }
+    }
+
+    /// # Safety
+    ///
+    /// See [`Ops`].
+    unsafe extern "C" fn reg_dm_mr(
+        pd: *mut bindings::ib_pd,
+        dm: *mut bindings::ib_dm,
+        attr: *mut bindings::ib_dm_mr_attr,
+        _: *mut bindings::uverbs_attr_bundle,
+    ) -> *mut bindings::ib_mr {
+        // SAFETY: The core is the caller.
+        unsafe {
+            let range = UserRange {
+                start: (*attr).offset,
+                length: (*attr).length,
+                iova: 0,
+            };
+            let (memory, access) = (
+                device_memory::data::<T>(dm),
+                Access::from_bits((*attr).access_flags),
+            );
+            Self::create(pd, |pd| {
+                T::register_device_memory(pd, memory, range, access)
+            })
+        }
     }
 
     /// # Safety

@@ -2,7 +2,7 @@
 
 //! The verbs that create, change and destroy memory regions and windows.
 
-use super::{DmaKey, PoolOps, Scatter};
+use super::{DmaKey, NewDeviceMemory, PoolOps, Scatter};
 use crate::{
     ib::Sge,
     verbs::{Access, Device, Pd, Provider},
@@ -12,7 +12,7 @@ use kernel::{error::VTABLE_DEFAULT_ERROR, prelude::*};
 /// Memory of the calling process, and the address at which a key shows it.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct UserRange {
-    /// The virtual address, or the offset into a dma-buf.
+    /// The virtual address, or the offset into a dma-buf or device memory.
     pub start: u64,
     /// The length in bytes.
     pub length: u64,
@@ -87,7 +87,7 @@ impl<T: Provider> Pd<T> {
 /// A driver's memory verbs. All but [`MemoryVerbs::map_scatter`] may sleep.
 ///
 /// The RDMA core requires three. Those with a default are optional, and it refuses them with
-/// `EOPNOTSUPP`. Fast registration and windows each take both of their verbs.
+/// `EOPNOTSUPP`. Fast registration, windows and device memory each take both of their verbs.
 ///
 /// # Examples
 ///
@@ -112,6 +112,8 @@ pub trait MemoryVerbs: Provider {
     type Region: Send + Sync;
     /// The driver's data for a window, or `()` if it has none.
     type Window: Send + Sync;
+    /// The driver's data for device memory, which is freed by dropping it, or `()`.
+    type DeviceMemory: Send + Sync;
 
     /// `Some(PoolOps::TABLE)` if the driver keeps idle keys in the core's pools.
     const KEY_POOLS: Option<PoolOps<Self>> = None;
@@ -130,6 +132,21 @@ pub trait MemoryVerbs: Provider {
     fn register_dmabuf(
         _pd: &Pd<Self>,
         _fd: i32,
+        _range: UserRange,
+        _access: Access,
+    ) -> Result<(Self::Region, MrInfo)> {
+        build_error!(VTABLE_DEFAULT_ERROR)
+    }
+
+    /// Allocates device memory.
+    fn allocate_device_memory(&self, _new: NewDeviceMemory<'_>) -> Result<Self::DeviceMemory> {
+        build_error!(VTABLE_DEFAULT_ERROR)
+    }
+
+    /// Registers part of device memory, from the address 0 on. The core has checked the bounds.
+    fn register_device_memory(
+        _pd: &Pd<Self>,
+        _memory: &Self::DeviceMemory,
         _range: UserRange,
         _access: Access,
     ) -> Result<(Self::Region, MrInfo)> {

@@ -2,7 +2,7 @@
 
 //! Kernel memory that a process may map: where a software device keeps the rings of its queues.
 
-use crate::{base::Span, verbs::Mappable};
+use crate::{base::Span, mem::View, verbs::Mappable};
 use core::ptr::NonNull;
 use kernel::{
     alloc::allocator::Vmalloc,
@@ -46,6 +46,14 @@ impl SharedMemory {
     pub fn span(&self) -> Span<'_> {
         // SAFETY: By the invariant the memory outlives the borrow.
         unsafe { Span::new(self.ptr.as_ptr(), self.len) }
+    }
+
+    /// `len` bytes from `offset` on, for a region whose memory this is.
+    #[inline]
+    pub fn view(&self, offset: usize, len: usize, writable: bool) -> Option<View<'_>> {
+        offset.checked_add(len).filter(|end| *end <= self.len)?;
+        // SAFETY: The bytes are within the memory, which outlives the borrow.
+        Some(unsafe { View::linear(self.ptr.as_ptr() as usize + offset, len, writable) })
     }
 
     /// The 32-bit word at `OFFSET`, which must be aligned and lie in the first page.

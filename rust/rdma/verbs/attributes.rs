@@ -63,6 +63,7 @@ pub struct OdpCaps {
     pub rc: OdpOps,
     pub uc: OdpOps,
     pub ud: OdpOps,
+    pub xrc: OdpOps,
 }
 
 kernel::impl_flags!(
@@ -89,6 +90,8 @@ kernel::impl_flags!(
         FlushGlobal = bindings::IB_DEVICE_FLUSH_GLOBAL as u64,
         /// ATOMIC WRITE.
         AtomicWrite = bindings::IB_DEVICE_ATOMIC_WRITE as u64,
+        /// The extended reliable connection.
+        Xrc = bindings::IB_DEVICE_XRC as u64,
     }
 );
 
@@ -119,6 +122,9 @@ pub struct DeviceAttributes {
     pub max_fast_reg_page_list_len: u32,
     /// The longest that a responder takes to acknowledge: 4.096 us times two to this power.
     pub local_ca_ack_delay: u8,
+    pub max_dm_size: u32,
+    /// In kHz, for a device that has 64-bit timestamps on its completions.
+    pub hca_core_clock: Option<u32>,
     pub features: Features,
     /// Whether there are compare-and-swap and fetch-and-add.
     pub atomics: bool,
@@ -177,6 +183,9 @@ impl DeviceAttributes {
             max_srq_sge: int(self.max_srq_sge),
             max_fast_reg_page_list_len: self.max_fast_reg_page_list_len,
             max_pkeys: 1,
+            max_dm_size: self.max_dm_size.into(),
+            hca_core_clock: self.hca_core_clock.unwrap_or(0).into(),
+            timestamp_mask: self.hca_core_clock.map_or(0, |_| u64::MAX),
             local_ca_ack_delay: self.local_ca_ack_delay,
             ..Default::default()
         };
@@ -187,6 +196,7 @@ impl DeviceAttributes {
             caps.rc_odp_caps = odp.rc.into();
             caps.uc_odp_caps = odp.uc.into();
             caps.ud_odp_caps = odp.ud.into();
+            caps.xrc_odp_caps = odp.xrc.into();
         }
         raw
     }

@@ -2,7 +2,7 @@
 
 //! Why a `modify_qp` is refused, in the words of `ibv_modify_qp(3)`.
 
-use super::{QpKind, QpState};
+use super::{QpKind, QpState, Xrc};
 use crate::base::unsupported;
 use bindings::*;
 use core::fmt;
@@ -85,16 +85,18 @@ impl BadChange {
     /// Has the core judge `mask`. It says only yes or no, so it is asked about each attribute too.
     pub(super) fn check_mask(
         kind: QpKind,
+        xrc: Option<Xrc>,
         from: QpState,
         to: QpState,
         mask: u32,
     ) -> Result<(), Self> {
+        let raw = xrc.map_or(kind as u32, |end| end as u32);
         // SAFETY: The states and the kind are valid indices of the core's table.
-        let is_ok = |mask| unsafe { ib_modify_qp_is_ok(from as u32, to as u32, kind as u32, mask) };
+        let is_ok = |mask| unsafe { ib_modify_qp_is_ok(from as u32, to as u32, raw, mask) };
         if is_ok(mask) {
             return Ok(());
         }
-        let required = required(kind, from, to);
+        let required = required(kind, xrc, from, to);
         if !is_ok(required) {
             return Err(Self::Transition);
         }
@@ -107,7 +109,7 @@ impl BadChange {
 }
 
 /// The attributes that a transition cannot do without (IBA 11.2.4.2).
-fn required(kind: QpKind, from: QpState, to: QpState) -> u32 {
+fn required(kind: QpKind, xrc: Option<Xrc>, from: QpState, to: QpState) -> u32 {
     use {QpKind::*, QpState::*};
     const PATH: u32 = IB_QP_AV | IB_QP_PATH_MTU | IB_QP_DEST_QPN | IB_QP_RQ_PSN;
     const RETRIES: u32 = IB_QP_TIMEOUT | IB_QP_RETRY_CNT | IB_QP_RNR_RETRY;
@@ -115,6 +117,8 @@ fn required(kind: QpKind, from: QpState, to: QpState) -> u32 {
         (Reset, Init, Rc | Uc) => IB_QP_PKEY_INDEX | IB_QP_PORT | IB_QP_ACCESS_FLAGS,
         (Reset, Init, Ud) => IB_QP_PKEY_INDEX | IB_QP_PORT | IB_QP_QKEY,
         (Reset, Init, Gsi) => IB_QP_PKEY_INDEX | IB_QP_QKEY,
+        (Init, Rtr, _) if xrc == Some(Xrc::Initiator) => PATH,
+        (Rtr, Rts, _) if xrc == Some(Xrc::Target) => IB_QP_SQ_PSN | IB_QP_TIMEOUT,
         (Init, Rtr, Rc) => PATH | IB_QP_MAX_DEST_RD_ATOMIC | IB_QP_MIN_RNR_TIMER,
         (Init, Rtr, Uc) => PATH,
         (Rtr, Rts, Rc) => IB_QP_SQ_PSN | RETRIES | IB_QP_MAX_QP_RD_ATOMIC,

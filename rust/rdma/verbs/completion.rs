@@ -58,6 +58,7 @@ unsafe impl Sync for QpHandle {}
 ///         id,
 ///         qp,
 ///         qp_number,
+///         tag: 0,
 ///         len: 0,
 ///         status: Status::Flushed,
 ///         kind: CompletionKind::Receive,
@@ -74,6 +75,8 @@ pub struct Completion {
     pub qp: QpHandle,
     /// The queue pair, for a process.
     pub qp_number: u32,
+    /// What a process's provider has marked the request with, if its ABI has such a field.
+    pub tag: u32,
     /// The bytes moved.
     pub len: u32,
     /// How it ended.

@@ -10,10 +10,10 @@ use kernel::{error::from_result, prelude::*};
 ///
 /// # Examples
 ///
-/// A card with neither address handles nor shared receive queues:
+/// A card without address handles:
 ///
 /// ```
-/// use rdma::verbs::{AhOps, ContextOps, SrqOps, Udata};
+/// use rdma::verbs::{AhOps, ContextOps, Udata};
 /// # use rdma::verbs::{CounterName, DeviceAttributes, Identity, PortAttributes, Provider, Traffic};
 /// # use rdma::base::{netdev::NetDevice, work::WorkQueue};
 ///
@@ -48,11 +48,6 @@ use kernel::{error::from_result, prelude::*};
 /// impl AhOps for Card {
 ///     type Ah = ();
 /// }
-///
-/// #[vtable]
-/// impl SrqOps for Card {
-///     type Srq = ();
-/// }
 /// ```
 #[vtable]
 pub trait ContextOps: Provider {
@@ -67,6 +62,8 @@ pub(super) fn add_ops<T: ContextOps>(ops: &mut bindings::ib_device_ops) {
     ops.size_ib_ucontext = Object::<ib_ucontext, T::Context>::SIZE;
     ops.alloc_ucontext = Some(Callbacks::<T>::create);
     ops.dealloc_ucontext = Some(Callbacks::<T>::destroy);
+    // Having it lets another process import a context, which takes nothing from the driver.
+    ops.query_ucontext = Some(Callbacks::<T>::query);
     // Having it lets a device be removed while processes use it. Their next verb then fails.
     ops.disassociate_ucontext = Some(Callbacks::<T>::disassociate);
 }
@@ -90,6 +87,10 @@ impl<T: ContextOps> Callbacks<T> {
     unsafe extern "C" fn destroy(raw: *mut ib_ucontext) {
         // SAFETY: This is the context's last use.
         drop(unsafe { Object::<_, T::Context>::take(raw) });
+    }
+
+    extern "C" fn query(_: *mut ib_ucontext, _: *mut bindings::uverbs_attr_bundle) -> c_int {
+        0
     }
 
     extern "C" fn disassociate(_: *mut ib_ucontext) {}

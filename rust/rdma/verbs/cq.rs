@@ -29,10 +29,12 @@ pub trait CqOps: ContextOps {
     /// The driver's data for a completion queue, which is destroyed by dropping it.
     type Cq: Send + Sync;
 
-    /// Creates a queue for at least `entries`. May sleep.
+    /// Creates a queue for at least `entries`, whose completions may be `stamped` with the time.
+    /// May sleep.
     fn create_cq(
         &self,
         entries: u32,
+        stamped: bool,
         upcall: Arc<Upcall>,
         user: Option<User<'_, Self::Context>>,
     ) -> Result<Self::Cq>;
@@ -87,7 +89,7 @@ impl<T: CqOps> Callbacks<T> {
         // SAFETY: The arguments are valid, and nothing else uses the queue yet. `common` is
         // dropped on failure or by `destroy`.
         from_result(|| unsafe {
-            if (*attr).flags != 0 {
+            if (*attr).flags & !bindings::IB_UVERBS_CQ_FLAGS_TIMESTAMP_COMPLETION != 0 {
                 return Err(unsupported());
             }
             let device = Device::<T>::from_raw((*raw).device);
@@ -100,7 +102,8 @@ impl<T: CqOps> Callbacks<T> {
             let common = Common::new(&**device, Target::Cq(raw), consumer)?;
             let udata = (!attrs.is_null()).then(|| bindings::ib_attrs_udata(attrs));
             let user = udata.and_then(|udata| User::new(udata, &common.offers));
-            let data = device.create_cq((*attr).cqe, common.upcall.clone(), user)?;
+            let data =
+                device.create_cq((*attr).cqe, (*attr).flags != 0, common.upcall.clone(), user)?;
             (*raw).cqe = T::cq_capacity(&data).try_into()?;
             Cq::<T>::init(raw, Queue { data, common });
             Ok(0)

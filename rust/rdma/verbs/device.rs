@@ -140,7 +140,8 @@ impl<T: Provider> Device<T> {
             max_srq, max_srq_wr, max_srq_sge, max_qp_rd_atom, max_qp_init_rd_atom, max_res_rd_atom,
             max_mcast_grp, max_mcast_qp_attach, max_total_mcast_qp_attach, odp_caps.general_caps,
             odp_caps.per_transport_caps.rc_odp_caps, odp_caps.per_transport_caps.uc_odp_caps,
-            odp_caps.per_transport_caps.ud_odp_caps
+            odp_caps.per_transport_caps.ud_odp_caps, odp_caps.per_transport_caps.xrc_odp_caps,
+            max_dm_size, hca_core_clock, timestamp_mask
         }
     }
 
@@ -149,6 +150,7 @@ impl<T: Provider> Device<T> {
         ops.query_device = Some(Self::query_device);
         ops.modify_device = Some(Self::modify_device);
         ops.query_port = Some(Self::query_port);
+        ops.query_port_speed = Some(Self::query_port_speed);
         ops.get_port_immutable = Some(Self::get_port_immutable);
         ops.get_link_layer = Some(Self::get_link_layer);
         ops.get_netdev = Some(Self::get_netdev);
@@ -223,6 +225,22 @@ impl<T: Provider> Device<T> {
         // SAFETY: The device is valid and both results are writable.
         unsafe { ib_get_eth_speed(raw, PORT, &mut attr.active_speed, &mut attr.active_width) };
         0
+    }
+
+    unsafe extern "C" fn query_port_speed(
+        raw: *mut ib_device,
+        port: u32,
+        speed: *mut u64,
+    ) -> c_int {
+        let (mut attr, mut info) = Default::default();
+        // SAFETY: The device is ours, and all results are writable.
+        unsafe {
+            Self::query_port(raw, port, &mut attr);
+            let error = bindings::ib_port_attr_to_speed_info(&mut attr, &mut info);
+            // Both are in units of 100 Mbit/s.
+            speed.write(info.rate.unsigned_abs().into());
+            error
+        }
     }
 
     unsafe extern "C" fn get_port_immutable(

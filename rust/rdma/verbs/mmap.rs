@@ -34,6 +34,7 @@ pub enum Slot {
     SendQueue,
     RecvQueue,
     CompletionQueue,
+    DeviceMemory,
 }
 
 /// The arguments with which a process can `mmap` a [`Mappable`].
@@ -57,29 +58,36 @@ struct Entry {
 /// # Invariants
 ///
 /// Each pointer is null or an inserted [`Entry`] whose first reference this value owns.
-pub(super) struct Offers([Atomic<*mut Entry>; 3]);
+pub(crate) struct Offers([Atomic<*mut Entry>; 4]);
 
 impl Offers {
-    pub(super) fn new() -> Self {
-        Self([(); 3].map(|()| Atomic::new(null_mut())))
+    pub(crate) fn new() -> Self {
+        Self([(); 4].map(|()| Atomic::new(null_mut())))
     }
 
+    /// Offers `memory` at the offset `at`, or else at the lowest that is free.
+    ///
     /// # Safety
     ///
     /// `context` is that of the object that owns `self`.
-    pub(super) unsafe fn insert(
+    pub(crate) unsafe fn insert(
         &self,
         context: *mut ib_ucontext,
         slot: Slot,
         memory: Arc<dyn Mappable>,
+        at: Option<u64>,
     ) -> Result<Offer> {
+        let first = u32::try_from(at.unwrap_or(0) >> PAGE_SHIFT)?;
+        let last = at.map_or(u32::MAX, |_| first);
         let (raw, len) = (Opaque::zeroed(), memory.size());
         let entry = KBox::new(Entry { raw, memory }, GFP_KERNEL_ACCOUNT)?;
         let raw = entry.raw.get();
         // SAFETY: The context is alive. Once inserted, the entry stays where it is until
         // `mmap_free`.
         let page = unsafe {
-            to_result(bindings::rdma_user_mmap_entry_insert(context, raw, len))?;
+            to_result(bindings::rdma_user_mmap_entry_insert_range(
+                context, raw, len, first, last,
+            ))?;
             (*raw).start_pgoff
         };
         Self::replace(&self.0[slot as usize], KBox::into_raw(entry));

@@ -52,6 +52,7 @@ pub use details::Details;
 pub(crate) use device::add_ops;
 pub use device::{CounterName, Device, Provider};
 pub use handle::DeviceHandle;
+pub(crate) use mmap::Offers;
 pub use mmap::{Mappable, Offer, Slot};
 pub use object::{Object, Pd};
 pub use pma::Traffic;

@@ -82,6 +82,12 @@ same_as_c! {
 }
 
 same_as_c! {
+    Xrc:
+    Initiator = IB_QPT_XRC_INI,
+    Target = IB_QPT_XRC_TGT,
+}
+
+same_as_c! {
     QpState:
     Reset = IB_QPS_RESET,
     Init = IB_QPS_INIT,

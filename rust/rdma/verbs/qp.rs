@@ -7,8 +7,8 @@ use super::{
     chain::{post_receives, post_sends},
     cq, srq,
     upcall::{Common, Consumer, Queue, Target},
-    AhOps, CqOps, Details, Object, Pd, QpCapacity, QpChange, QpHandle, QpKind, QpStatus, RecvChain,
-    SendChain, SrqOps, Upcall, User,
+    AhOps, CqOps, Details, Device, Object, Pd, QpCapacity, QpChange, QpHandle, QpKind, QpStatus,
+    RecvChain, SendChain, SrqOps, Upcall, User, Xrc,
 };
 use crate::base::unsupported;
 use bindings::{ib_gid, ib_qp, ib_qp_attr, ib_qp_init_attr, ib_recv_wr, ib_send_wr, ib_udata};
@@ -25,6 +25,8 @@ pub struct NewQp<'a, T: QpOps> {
     pub pd: &'a Pd<T>,
     /// Its service.
     pub kind: QpKind,
+    /// Whether it is an XRC initiator. That has no receives, and `recv_cq` is `send_cq`.
+    pub xrc_initiator: bool,
     /// The least sizes that will do.
     pub capacity: QpCapacity,
     /// Whether every send completes visibly.
@@ -45,7 +47,7 @@ pub struct NewQp<'a, T: QpOps> {
 
 /// The verbs of queue pairs. They may sleep unless they say otherwise.
 ///
-/// The doorbell, multicast, details and sets of counters are optional.
+/// XRC, the doorbell, multicast, details and sets of counters are optional.
 #[vtable]
 pub trait QpOps: AhOps + CqOps + SrqOps {
     /// The driver's data for a queue pair, which is destroyed by dropping it.
@@ -56,6 +58,16 @@ pub trait QpOps: AhOps + CqOps + SrqOps {
 
     /// Creates a queue pair.
     fn create_qp(new: NewQp<'_, Self>) -> Result<Self::Qp>;
+
+    /// Creates an XRC target. Processes share it, and it has no queues.
+    fn create_xrc_target(
+        &self,
+        _domain: &Self::Xrcd,
+        _handle: QpHandle,
+        _upcall: Arc<Upcall>,
+    ) -> Result<Self::Qp> {
+        build_error!(VTABLE_DEFAULT_ERROR)
+    }
 
     /// Its number, which never changes.
     fn qp_number(qp: &Self::Qp) -> u32;
@@ -158,27 +170,37 @@ impl<T: QpOps> Callbacks<T> {
         // nothing else uses the pair yet. `common` is dropped on failure or by `destroy`.
         from_result(|| unsafe {
             let init = &mut *init;
-            let kind = QpKind::from_raw(init.qp_type)?;
-            if init.create_flags != 0 || !init.rwq_ind_tbl.is_null() {
+            let (kind, xrc) = (QpKind::from_raw(init.qp_type)?, Xrc::from_raw(init.qp_type));
+            let unknown = xrc.is_some() && !T::HAS_CREATE_XRC_TARGET;
+            if unknown || init.create_flags != 0 || !init.rwq_ind_tbl.is_null() {
                 return Err(unsupported());
             }
-            if (*raw).pd.is_null() || init.send_cq.is_null() || init.recv_cq.is_null() {
-                return Err(EINVAL);
-            }
-            let pd = Pd::<T>::from_raw((*raw).pd);
-            let common = Common::new(&**pd.device(), Target::Qp(raw), Consumer::of(udata))?;
-            let data = T::create_qp(NewQp {
-                pd,
-                kind,
-                capacity: QpCapacity::from_raw(&init.cap),
-                signal_all: init.sq_sig_type == bindings::IB_SIGNAL_ALL_WR,
-                send_cq: cq::data::<T>(init.send_cq),
-                recv_cq: cq::data::<T>(init.recv_cq),
-                srq: (!init.srq.is_null()).then(|| srq::data::<T>(init.srq)),
-                handle: QpHandle(raw),
-                upcall: common.upcall.clone(),
-                user: User::new(udata, &common.offers),
-            })?;
+            let device = Device::<T>::from_raw((*raw).device);
+            let common = Common::new(&**device, Target::Qp(raw), Consumer::of(udata))?;
+            let (handle, upcall) = (QpHandle(raw), common.upcall.clone());
+            let recv_cq = xrc.map_or(init.recv_cq, |_| init.send_cq);
+            let data = match xrc {
+                Some(Xrc::Target) if init.xrcd.is_null() => return Err(EINVAL),
+                Some(Xrc::Target) => {
+                    device.create_xrc_target(srq::Xrcd::<T>::from_raw(init.xrcd), handle, upcall)?
+                }
+                _ if (*raw).pd.is_null() || init.send_cq.is_null() || recv_cq.is_null() => {
+                    return Err(EINVAL)
+                }
+                _ => T::create_qp(NewQp {
+                    pd: Pd::from_raw((*raw).pd),
+                    kind,
+                    xrc_initiator: xrc.is_some(),
+                    capacity: QpCapacity::from_raw(&init.cap),
+                    signal_all: init.sq_sig_type == bindings::IB_SIGNAL_ALL_WR,
+                    send_cq: cq::data::<T>(init.send_cq),
+                    recv_cq: cq::data::<T>(recv_cq),
+                    srq: (!init.srq.is_null()).then(|| srq::data::<T>(init.srq)),
+                    handle,
+                    upcall,
+                    user: User::new(udata, &common.offers),
+                })?,
+            };
             T::query_qp(&data).capacity.store(&mut init.cap);
             (*raw).qp_num = T::qp_number(&data);
             Qp::<T>::init(raw, Queue { data, common });
@@ -200,7 +222,8 @@ impl<T: QpOps> Callbacks<T> {
     ) -> c_int {
         // SAFETY: The pair is alive, and the other arguments are passed on as they came.
         from_result(|| unsafe {
-            T::modify_qp(Self::data(raw), &QpChange::new(&*attr, mask as u32))?;
+            let change = QpChange::new(&*attr, mask as u32, Xrc::from_raw((*raw).qp_type));
+            T::modify_qp(Self::data(raw), &change)?;
             Ok(0)
         })
     }
@@ -250,7 +273,8 @@ impl<T: QpOps> Callbacks<T> {
         // SAFETY: The pair is alive and `bad` is writable. Only a kernel user's requests are read.
         unsafe {
             let qp = Self::data(raw);
-            if (*raw).uobject.is_null() {
+            // An XRC target has no user object either, since processes share it.
+            if (*raw).uobject.is_null() && (*raw).qp_type != bindings::IB_QPT_XRC_TGT {
                 let datagram = QpKind::from_raw((*raw).qp_type).is_ok_and(QpKind::is_datagram);
                 return post_sends(wr, bad, datagram, |chain| T::post_send(qp, chain));
             }

@@ -2,7 +2,7 @@
 
 //! The attributes of a queue pair, and changes to them.
 
-use super::{device::PORT, Access, Address, BadChange, Mtu, QpKind, QpSettings, QpState};
+use super::{device::PORT, Access, Address, BadChange, Mtu, QpKind, QpSettings, QpState, Xrc};
 use crate::base::unsupported;
 use bindings::*;
 use kernel::prelude::*;
@@ -11,12 +11,21 @@ impl QpKind {
     pub(super) fn from_raw(raw: ib_qp_type) -> Result<Self> {
         let all = [Self::Rc, Self::Uc, Self::Ud, Self::Gsi];
         let known = all.into_iter().find(|kind| *kind as u32 == raw);
-        known.ok_or(unsupported())
+        known
+            .or(Xrc::from_raw(raw).map(|_| Self::Rc))
+            .ok_or(unsupported())
+    }
+}
+
+impl Xrc {
+    pub(super) fn from_raw(raw: ib_qp_type) -> Option<Self> {
+        let all = [Self::Initiator, Self::Target];
+        all.into_iter().find(|end| *end as u32 == raw)
     }
 }
 
 /// The sizes of a queue pair's queues, as in `struct ib_qp_cap`.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 #[allow(missing_docs)]
 pub struct QpCapacity {
     pub send_wr: u32,
@@ -81,6 +90,7 @@ impl QpStatus {
             timeout: settings.timeout,
             retry_cnt: settings.retry_cnt,
             rnr_retry: settings.rnr_retry,
+            rate_limit: settings.rate_limit,
             ..Default::default()
         };
         self.capacity.store(&mut attr.cap);
@@ -111,6 +121,7 @@ impl QpStatus {
 pub struct QpChange<'a> {
     attr: &'a ib_qp_attr,
     mask: u32,
+    xrc: Option<Xrc>,
     address: Option<Result<Address>>,
 }
 
@@ -118,12 +129,13 @@ impl<'a> QpChange<'a> {
     /// # Safety
     ///
     /// The core passed the arguments to `modify_qp` of a RoCE device.
-    pub(super) unsafe fn new(attr: &'a ib_qp_attr, mask: u32) -> Self {
+    pub(super) unsafe fn new(attr: &'a ib_qp_attr, mask: u32, xrc: Option<Xrc>) -> Self {
         // SAFETY: The core has checked the vector and holds its source GID.
         let address = (mask & IB_QP_AV != 0).then(|| unsafe { Address::from_raw(&attr.ah_attr) });
         Self {
             attr,
             mask,
+            xrc,
             address,
         }
     }
@@ -151,7 +163,7 @@ impl<'a> QpChange<'a> {
         mut settings: QpSettings,
     ) -> Result<(QpState, QpSettings), BadChange> {
         // The standard attributes are those up to the destination QP. There is one path only.
-        const SUPPORTED: u32 = ((IB_QP_DEST_QPN << 1) - 1) & !IB_QP_ALT_PATH;
+        const SUPPORTED: u32 = ((IB_QP_DEST_QPN << 1) - 1) & !IB_QP_ALT_PATH | IB_QP_RATE_LIMIT;
         if self.mask & !SUPPORTED != 0 {
             return Err(BadChange::Unsupported(self.mask & !SUPPORTED));
         }
@@ -162,7 +174,7 @@ impl<'a> QpChange<'a> {
             false => Ok(()),
         };
         check(IB_QP_STATE, "qp_state", attr.qp_state, 0, IB_QPS_ERR)?;
-        BadChange::check_mask(kind, from, to, self.mask)?;
+        BadChange::check_mask(kind, self.xrc, from, to, self.mask)?;
         if self.has(IB_QP_CUR_STATE) && attr.cur_qp_state != from as u32 {
             return Err(BadChange::CurrentState);
         }
@@ -185,6 +197,7 @@ impl<'a> QpChange<'a> {
         }
         take! {
             IB_QP_QKEY: qkey => qkey, u32::MAX;
+            IB_QP_RATE_LIMIT: rate_limit => rate_limit, u32::MAX;
             IB_QP_DEST_QPN: dest_qp_num => dest_qp, 0xff_ffff;
             IB_QP_RQ_PSN: rq_psn => rq_psn, 0xff_ffff;
             IB_QP_SQ_PSN: sq_psn => sq_psn, 0xff_ffff;

@@ -4,11 +4,12 @@
 
 use super::{
     chain::post_receives,
+    cq,
     upcall::{Common, Consumer, Queue, Target},
-    ContextOps, Object, Pd, RecvChain, Upcall, User,
+    CqOps, Device, Object, Pd, RecvChain, Upcall, User,
 };
 use crate::base::unsupported;
-use bindings::{ib_recv_wr, ib_srq, ib_srq_attr, ib_srq_attr_mask, ib_udata};
+use bindings::{ib_recv_wr, ib_srq, ib_srq_attr, ib_srq_attr_mask, ib_udata, ib_xrcd};
 use kernel::{
     error::{from_result, VTABLE_DEFAULT_ERROR},
     prelude::*,
@@ -36,12 +37,26 @@ pub struct SrqChange {
 
 /// The verbs of shared receive queues. All but `post_srq` may sleep.
 ///
-/// A driver without such queues gives only `type Srq = ()`. One with them may leave out
-/// `modify_srq`.
+/// A driver without such queues gives only `()` for both types. One with them may leave out
+/// `modify_srq`, and XRC.
 #[vtable]
-pub trait SrqOps: ContextOps {
+pub trait SrqOps: CqOps {
     /// The driver's data for a queue, which is destroyed by dropping it.
     type Srq: Send + Sync;
+
+    /// The driver's data for an XRC domain, likewise.
+    type Xrcd: Send + Sync;
+
+    /// Creates an XRC domain.
+    fn create_xrcd(&self) -> Result<Self::Xrcd> {
+        build_error!(VTABLE_DEFAULT_ERROR)
+    }
+
+    /// Lets the targets of `domain` fill a new queue, and complete in `cq`. Returns the number by
+    /// which their peers name it.
+    fn join_xrcd(&self, _srq: &mut Self::Srq, _domain: &Self::Xrcd, _cq: &Self::Cq) -> Result<u32> {
+        build_error!(VTABLE_DEFAULT_ERROR)
+    }
 
     /// Creates a queue of at least the given size.
     fn create_srq(
@@ -83,7 +98,14 @@ pub(super) unsafe fn data<'a, T: SrqOps>(raw: *mut ib_srq) -> &'a T::Srq {
     &unsafe { Srq::<T>::from_raw(raw) }.data
 }
 
+pub(super) type Xrcd<T> = Object<ib_xrcd, <T as SrqOps>::Xrcd>;
+
 pub(super) fn add_ops<T: SrqOps>(ops: &mut bindings::ib_device_ops) {
+    if T::HAS_CREATE_XRCD {
+        ops.size_ib_xrcd = Xrcd::<T>::SIZE;
+        ops.alloc_xrcd = Some(Callbacks::<T>::create_xrcd);
+        ops.dealloc_xrcd = Some(Callbacks::<T>::destroy_xrcd);
+    }
     if T::HAS_CREATE_SRQ {
         ops.size_ib_srq = Srq::<T>::SIZE;
         ops.create_srq = Some(Callbacks::<T>::create);
@@ -99,7 +121,7 @@ pub(super) fn add_ops<T: SrqOps>(ops: &mut bindings::ib_device_ops) {
 struct Callbacks<T>(T);
 
 /// The core calls each of these with the arguments that `struct ib_device_ops` describes, on a
-/// queue of a `Device<T>`, `create` first and `destroy` last. That is their safety requirement.
+/// queue or domain of a `Device<T>`, `create` first and `destroy` last. That is their safety requirement.
 #[allow(clippy::missing_safety_doc)]
 impl<T: SrqOps> Callbacks<T> {
     unsafe extern "C" fn create(
@@ -110,7 +132,8 @@ impl<T: SrqOps> Callbacks<T> {
         // SAFETY: The arguments are valid, and nothing else uses the queue yet. `common` is
         // dropped on failure or by `destroy`.
         from_result(|| unsafe {
-            if (*init).srq_type != bindings::IB_SRQT_BASIC {
+            let xrc = T::HAS_JOIN_XRCD && (*init).srq_type == bindings::IB_SRQT_XRC;
+            if !xrc && (*init).srq_type != bindings::IB_SRQT_BASIC {
                 return Err(unsupported());
             }
             let (pd, attr) = (Pd::<T>::from_raw((*raw).pd), &raw mut (*init).attr);
@@ -121,7 +144,16 @@ impl<T: SrqOps> Callbacks<T> {
                 limit: (*attr).srq_limit,
             };
             let user = User::new(udata, &common.offers);
-            let data = T::create_srq(pd, wanted, common.upcall.clone(), user)?;
+            let mut data = T::create_srq(pd, wanted, common.upcall.clone(), user)?;
+            if xrc {
+                // The core has filled this part of the union, and holds both objects.
+                let (cq, names) = ((*raw).ext.cq, &mut (*raw).ext.__bindgen_anon_1.xrc);
+                let domain = Some(names.xrcd)
+                    .filter(|xrcd| !xrcd.is_null())
+                    .ok_or(EINVAL)?;
+                let (domain, cq) = (Xrcd::<T>::from_raw(domain), cq::data::<T>(cq));
+                names.srq_num = pd.device().join_xrcd(&mut data, domain, cq)?;
+            }
             Srq::<T>::init(raw, Queue { data, common });
             Ok(Self::query(raw, attr))
         })
@@ -130,6 +162,20 @@ impl<T: SrqOps> Callbacks<T> {
     unsafe extern "C" fn destroy(raw: *mut ib_srq, _: *mut ib_udata) -> c_int {
         // SAFETY: This is the queue's last use.
         drop(unsafe { Srq::<T>::take(raw) });
+        0
+    }
+
+    unsafe extern "C" fn create_xrcd(raw: *mut ib_xrcd, _: *mut ib_udata) -> c_int {
+        // SAFETY: The core allocated `size_ib_xrcd` bytes and set the device.
+        from_result(|| unsafe {
+            Xrcd::<T>::init(raw, Device::<T>::from_raw((*raw).device).create_xrcd()?);
+            Ok(0)
+        })
+    }
+
+    unsafe extern "C" fn destroy_xrcd(raw: *mut ib_xrcd, _: *mut ib_udata) -> c_int {
+        // SAFETY: This is the domain's last use.
+        drop(unsafe { Xrcd::<T>::take(raw) });
         0
     }
 

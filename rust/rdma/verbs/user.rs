@@ -109,7 +109,10 @@ impl<'a, C> User<'a, C> {
     /// An offer ends the previous one of its slot, but not the mappings that were made of it.
     pub fn offer(&self, slot: Slot, memory: Arc<dyn Mappable>) -> Result<Offer> {
         // SAFETY: By the invariant.
-        unsafe { self.offers.insert(self.context.as_raw(), slot, memory) }
+        unsafe {
+            self.offers
+                .insert(self.context.as_raw(), slot, memory, None)
+        }
     }
 }
 

@@ -165,6 +165,7 @@ impl World {
                 min_rnr_timer: 14,
                 max_rd_atomic: scenario.max_rd_atomic,
                 max_dest_rd_atomic: scenario.max_rd_atomic,
+                rate_limit: scenario.rate_limit,
             };
             for state in [QpState::Init, QpState::Rtr, QpState::Rts] {
                 self.modify(qp, state, Some(settings));

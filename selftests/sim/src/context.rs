@@ -4,7 +4,7 @@
 
 use crate::{
     counters::Counter,
-    ids::{Key, PdId, QpNumber},
+    ids::{Key, PdId, QpNumber, SrqNumber},
     memory::{Accessor, Bind, FastReg, Need, Range, Refusal},
     network::{self, Frame},
     pages::{Fault, FaultState, Hold},
@@ -22,13 +22,16 @@ use crate::{
 use kernel::{prelude::*, time::Delta};
 use rdma::{
     base::Span,
-    ib::{Event, Mtu, QpKind, QpState, Sge},
+    ib::{Event, Mtu, QpKind, QpState, Sge, Xrc},
 };
 use std::{
     cell::{Cell, RefCell},
     collections::VecDeque,
     rc::Rc,
 };
+
+/// The domain of every key. An XRC target has it only through the queue that a request names.
+const PD: PdId = PdId(1);
 
 pub(crate) struct Simulated;
 
@@ -144,9 +147,24 @@ impl Consumer for Cx<'_> {
         self.world.scenario.kind
     }
 
+    fn xrc(self) -> Option<Xrc> {
+        let ends = [Xrc::Initiator, Xrc::Target];
+        self.world.scenario.xrc.then_some(ends[self.qp % 2])
+    }
+
+    fn xrc_accessor(self, _: SrqNumber) -> Option<Accessor> {
+        Some(Accessor {
+            pd: PD,
+            ..self.accessor()
+        })
+    }
+
     fn accessor(self) -> Accessor {
         Accessor {
-            pd: PdId(1),
+            pd: match self.xrc() {
+                Some(Xrc::Target) => PdId::default(),
+                _ => PD,
+            },
             qp: QpNumber(self.qp as u32),
             kernel: false,
             pinned_only: 0,
@@ -185,12 +203,12 @@ impl Consumer for Cx<'_> {
         false
     }
 
-    fn take_receive(self, room: &mut [Sge]) -> Option<Receive> {
+    fn take_receive(self, _: Option<SrqNumber>, room: &mut [Sge]) -> Option<Receive> {
         self.this().application.borrow_mut().take_receive(room)
     }
 
     fn clear_receives(self) {
-        while self.take_receive(&mut Room::default()).is_some() {}
+        while self.take_receive(None, &mut Room::default()).is_some() {}
     }
 
     fn push_completion(self, half: Half, completion: &Completion) -> bool {
@@ -232,6 +250,7 @@ impl<'a> Keys for Cx<'a> {
     type Fault = Fault;
 
     fn check(self, who: &Accessor, range: Range, need: Need) -> Result<(), Refusal> {
+        assert_eq!(who.pd, PD, "a key was checked for the wrong domain");
         self.world.memory.check(who.qp.0, range, need)
     }
 
@@ -272,17 +291,18 @@ impl<'a> Keys for Cx<'a> {
         }
     }
 
-    fn invalidate(self, _: Key, _: bool) -> Result<(), Refusal> {
+    fn invalidate(self, who: &Accessor, _: Key, _: bool) -> Result<(), Refusal> {
+        assert_eq!(who.pd, PD, "a key was changed for the wrong domain");
         self.this().application.borrow_mut().key_changes += 1;
         Ok(())
     }
 
     fn fast_register(self, request: FastReg) -> Result<(), Refusal> {
-        self.invalidate(request.key, false)
+        self.invalidate(&self.accessor(), request.key, false)
     }
 
     fn bind(self, request: Bind) -> Result<(), Refusal> {
-        self.invalidate(request.window, false)
+        self.invalidate(&self.accessor(), request.window, false)
     }
 
     fn barrier(self) {}

@@ -21,6 +21,7 @@ const BOTH: [Verb; 2] = [Verb::Write, Verb::Read];
 fn load(verb: Verb, pairs: usize, messages: u32, bytes: u32) -> Scenario {
     Scenario {
         kind: QpKind::Rc,
+        xrc: false,
         pairs,
         local: false,
         mtu: Mtu::within(MTU),
@@ -29,6 +30,7 @@ fn load(verb: Verb, pairs: usize, messages: u32, bytes: u32) -> Scenario {
         retry_cnt: 7,
         rnr_retry: 7,
         max_rd_atomic: 16,
+        rate_limit: 0,
         cpus: 2,
         traffic_class: 0,
         keeps: true,
@@ -74,6 +76,8 @@ struct Figures {
     share: f64,
     /// Jain's index of the messages that had completed when the first queue pair was done.
     fairness: f64,
+    /// The payload's rate.
+    kbps: f64,
     drops: u32,
     cnps: u64,
 }
@@ -114,6 +118,7 @@ fn measure(scenario: Scenario) -> Figures {
         packets: f64::from(link.packets.get()) / needed,
         share: needed * f64::from(MTU * 8) / micros / EFFICIENCY / f64::from(megabits),
         fairness: f64::from(sum).powi(2) / f64::from(squares) / pairs as f64,
+        kbps: needed * f64::from(MTU * 8) * 1000.0 / micros,
         drops: link.drops.get(),
         cnps: world.counter(Counter::CnpsHandled),
     };
@@ -209,4 +214,18 @@ fn marks_take_the_place_of_drops() {
     scenario.traffic_class = 0x6a;
     let claimed = measure(scenario);
     assert!(claimed.drops == 0 && claimed.cnps != 0 && claimed.share >= 0.9);
+}
+
+#[test]
+fn a_rate_limit_is_kept_and_reached() {
+    for (local, kbps) in [
+        (false, 2000),
+        (false, 100_000),
+        (true, 2000),
+        (true, 100_000),
+    ] {
+        let mut scenario = load(Verb::Write, 1, 8, 256 << 10);
+        (scenario.local, scenario.rate_limit) = (local, kbps);
+        assert!((0.97..=1.03).contains(&(measure(scenario).kbps / f64::from(kbps))));
+    }
 }

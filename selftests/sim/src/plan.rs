@@ -4,7 +4,7 @@
 
 use crate::{
     context::Room,
-    ids::{Iova, Key, QpNumber},
+    ids::{Iova, Key, QpNumber, SrqNumber},
     memory::{Bind, FastReg},
     network,
     pages::{key_of, Area, Layout},
@@ -219,6 +219,8 @@ impl Planner<'_> {
         }
         let request = Request {
             id,
+            tag: !(id as u32),
+            srq: SrqNumber(random.within(1..=0xff_ffff)),
             action,
             len: len as u32,
             data: if inline {

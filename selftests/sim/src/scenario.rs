@@ -70,6 +70,8 @@ pub(crate) struct Work {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Scenario {
     pub(crate) kind: QpKind,
+    /// Whether each reliable pair is an XRC initiator and its target.
+    pub(crate) xrc: bool,
     pub(crate) pairs: usize,
     /// Whether the pairs copy within one link.
     pub(crate) local: bool,
@@ -79,6 +81,8 @@ pub(crate) struct Scenario {
     pub(crate) retry_cnt: u8,
     pub(crate) rnr_retry: u8,
     pub(crate) max_rd_atomic: u8,
+    /// In kbit/s, or zero.
+    pub(crate) rate_limit: u32,
     pub(crate) cpus: u32,
     pub(crate) traffic_class: u8,
     /// Whether packets can be kept. Without that, a responder drops what follows a gap, as a card does.
@@ -116,8 +120,10 @@ impl Scenario {
             at_host: random.percent(50),
             marks: random.pick(&[2, u32::MAX]),
         });
+        let xrc = kind == QpKind::Rc && random.percent(20);
         Self {
             kind,
+            xrc,
             pairs: random.pick(&[1, 1, 1, 2]),
             local,
             mtu,
@@ -126,6 +132,7 @@ impl Scenario {
             retry_cnt: random.pick(&[7, 7, 7, 7, 3, 1, 0]),
             rnr_retry: random.pick(&[7, 7, 7, 7, 7, 2, 0]),
             max_rd_atomic: random.pick(&[1, 2, 16]),
+            rate_limit: sometimes(10, &[2000, 100_000]),
             cpus: random.pick(&[1, 2, 4]),
             traffic_class: random.pick(&[0, 0x6a]),
             keeps: kind != QpKind::Rc || random.percent(75),
@@ -138,7 +145,7 @@ impl Scenario {
                 },
                 gap: random.pick(&[Delta::ZERO, micros(100), millis(20)]),
                 late_receives: micros(sometimes(25, &[100, 20_000]).into()),
-                both_ways: random.percent(30),
+                both_ways: !xrc && random.percent(30),
                 only: None,
             },
             wire: Wire {

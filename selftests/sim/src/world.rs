@@ -273,15 +273,16 @@ impl World {
             origin: &frame.origin,
             payload,
         };
-        match Half::of(&header, self.scenario.kind) {
+        match Half::of(&header, self.cx(qp)) {
             Some(Half::Requester) => self.qps[qp]
                 .requester
                 .borrow_mut()
                 .receive(self.cx(qp), &packet),
-            _ => self.qps[qp]
+            Some(Half::Responder) => self.qps[qp]
                 .responder
                 .borrow_mut()
                 .receive(self.cx(qp), &packet),
+            None => panic!("a packet does not suit its queue pair"),
         };
     }
 

@@ -22,7 +22,7 @@ pub(in crate::check) fn check(watch: &Watch, delivery: Result<(), Lost>) -> bool
     };
     let subject = Subject {
         id: Some(id),
-        range: None,
+        ..Subject::default()
     };
     watch.report(&RULE, subject, fmt!("its completion found the CQ full"));
     false

@@ -26,10 +26,9 @@ pub(in crate::check) fn check(watch: &Watch, receive: &Receive, sges: &[Sge]) {
     let empty = sges.iter().position(|sge| sge.len == 0);
     let last_used = sges.iter().rposition(|sge| sge.len != 0);
     if let Some(index) = empty.filter(|_| empty < last_used) {
-        let (id, range) = (Some(receive.id), None);
         watch.report(
             &RULE,
-            Subject { id, range },
+            Subject::receive(receive.id),
             fmt!("SGE {} of a receive on a shared queue has no bytes", index),
         );
     }

@@ -88,8 +88,8 @@ pub(in crate::check) fn check_receive(watch: &Watch, id: u64, orphan: Option<Ran
         watch.report(
             &RULE,
             Subject {
-                id: Some(id),
                 range: orphan,
+                ..Subject::receive(id)
             },
             fmt!("a message came for a receive whose key is not, or no longer, a region's"),
         );

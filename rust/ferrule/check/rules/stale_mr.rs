@@ -28,7 +28,7 @@ fn check(
     watch: &Watch,
     bh: &Bh,
     who: &Accessor,
-    id: Option<u64>,
+    subject: Subject,
     ranges: impl Iterator<Item = Range>,
     need: Need,
 ) {
@@ -37,11 +37,11 @@ fn check(
         let len = left.min(range.len.into()) as u32;
         left -= u64::from(len);
         if let Some(stale) = (watch.memory).first_stale(bh, who, Range { len, ..range }, need) {
-            let user = id.map_or("the peer", |_| "the request");
+            let user = subject.id.map_or("the peer", |_| "the request");
             let range = Some(range);
             watch.report(
                 &RULE,
-                Subject { id, range },
+                Subject { range, ..subject },
                 fmt!(
                 "{} uses the page at {:#x}, which was unmapped or discarded after its registration",
                 user,
@@ -54,8 +54,14 @@ fn check(
 }
 
 pub(in crate::check) fn check_send(watch: &Watch, bh: &Bh, post: Post<'_>) {
-    let id = Some(post.request.id);
-    check(watch, bh, &watch.who, id, post.ranges(), Need::LocalRead);
+    check(
+        watch,
+        bh,
+        &watch.who,
+        post.subject(None),
+        post.ranges(),
+        Need::LocalRead,
+    );
 }
 
 pub(in crate::check) fn check_receive(
@@ -66,9 +72,23 @@ pub(in crate::check) fn check_receive(
     sges: &[Sge],
 ) {
     let ranges = ranges(sges, u64::MAX);
-    check(watch, bh, who, Some(receive.id), ranges, Need::LocalWrite);
+    check(
+        watch,
+        bh,
+        who,
+        Subject::receive(receive.id),
+        ranges,
+        Need::LocalWrite,
+    );
 }
 
 pub(in crate::check) fn check_remote(watch: &Watch, bh: &Bh, range: Range, need: Need) {
-    check(watch, bh, &watch.who, None, [range].into_iter(), need);
+    check(
+        watch,
+        bh,
+        &watch.who,
+        Subject::default(),
+        [range].into_iter(),
+        need,
+    );
 }

@@ -23,7 +23,7 @@ impl AtsPolicy {
                 Kind::Dmabuf => access.contains(AccessFlag::RelaxedOrdering),
                 Kind::Dma | Kind::Fast => self.kernel_keys,
                 // A window translates nothing: its region does.
-                Kind::Pinned | Kind::Odp | Kind::Implicit | Kind::Window => false,
+                Kind::Pinned | Kind::Odp | Kind::Implicit | Kind::Device | Kind::Window => false,
             }
     }
 }

@@ -3,6 +3,7 @@
 //! The kinds of region: what a key stands for.
 
 mod ats;
+mod device;
 mod dmabuf;
 mod drain;
 mod fast;
@@ -10,6 +11,7 @@ mod lookup;
 mod odp;
 mod window;
 
+pub(crate) use device::DeviceMemory;
 pub(crate) use fast::FastRegion;
 pub(crate) use lookup::Denied;
 
@@ -35,6 +37,7 @@ pub(crate) enum Kind {
     Odp,
     Implicit,
     Dmabuf,
+    Device,
     Fast,
     Dma,
     Window,
@@ -45,6 +48,7 @@ pub(crate) enum Backing {
     Pinned(Pinned),
     Odp(OdpRegion),
     Dmabuf(DmabufRegion),
+    Device(DeviceMemory),
     Fast(Arc<FastRegion>),
     /// Addresses are the DMA device's.
     Dma(DmaKey),
@@ -72,6 +76,7 @@ impl Region {
             Backing::Odp(_) if self.origin.length == u64::MAX => Kind::Implicit,
             Backing::Odp(_) => Kind::Odp,
             Backing::Dmabuf(_) => Kind::Dmabuf,
+            Backing::Device(_) => Kind::Device,
             Backing::Fast(_) => Kind::Fast,
             Backing::Dma(_) => Kind::Dma,
             Backing::Window(_) => Kind::Window,

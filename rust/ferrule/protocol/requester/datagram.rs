@@ -44,6 +44,7 @@ pub(super) fn send<P: Platform>(
     };
     let header = Header {
         service: Service::Ud,
+        xrc: None,
         op: Op::Datagram { deth, extra },
         dest: qp,
         psn: psn(wqe.psns.first),

@@ -111,6 +111,7 @@ impl Local {
         };
         let incoming = Incoming {
             op: operation(request, offset, last).ok_or(Blocked)?,
+            srq: cx.xrc().map(|_| request.srq),
             solicited: solicits(request),
             data: source.slice(offset, sent),
             via: Via::Local { mtu, len: whole },
@@ -123,7 +124,7 @@ impl Local {
         };
         let result = reply.and_then(|reply| match (reply, source) {
             (Reply::Read(range), Source::Memory(target)) => dma.copy(
-                &Executor::readable(peer, range).slice(0, len),
+                &Executor::readable(executor.accessor(peer), range).slice(0, len),
                 &target,
                 offset,
             ),

@@ -13,6 +13,7 @@ mod local;
 mod operation;
 mod outstanding;
 mod pace;
+mod rate;
 mod report;
 mod retry;
 mod sequence;

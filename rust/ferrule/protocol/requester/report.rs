@@ -7,7 +7,7 @@ use crate::{
     ids::QpNumber,
     protocol::{
         context::{Consumer, Context, Platform},
-        service,
+        hears, service,
         state::is_sending,
         Mismatch, Waiting, Witness,
     },
@@ -23,6 +23,9 @@ impl<P: Platform> Sq<P> {
             let (is, sent) = (peer.kind(), service(cx.kind()));
             if is != cx.kind() {
                 return Some(Mismatch::Service { is, sent });
+            }
+            if !hears(peer.xrc(), cx.xrc()) {
+                return Some(Mismatch::Xrc);
             }
             let deaf = Mismatch::in_state(peer.state())
                 .or_else(|| Mismatch::in_gids(responder.settings(), address.source, address.dest));
@@ -141,7 +144,11 @@ impl<P: Platform> Requester<P> {
         let next = sq.outstanding.unsent()?;
         match next.progress {
             Progress::Posted => sq.held_by(&next.request),
-            _ if timer == Some(Wait::Room) && cx.kind() == QpKind::Rc => Some(Waiting::Pace),
+            _ if timer == Some(Wait::Room)
+                && (cx.kind() == QpKind::Rc || sq.rate_due.is_some()) =>
+            {
+                Some(Waiting::Pace)
+            }
             _ if timer == Some(Wait::Room) => Some(Waiting::Queue),
             _ => wire?.held_by(sq, &next.request),
         }

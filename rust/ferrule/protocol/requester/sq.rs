@@ -11,13 +11,13 @@ use super::{
 use crate::{
     counters::Counter,
     protocol::{
-        context::{Completion, Consumer, Context, Platform},
+        context::{Completion, Consumer, Context, Instant, Platform},
         dma::PageWait,
         state::{self, Change},
         stop::Stop,
         time, Budget, Cause, Effect, Half,
     },
-    queue::Action,
+    queue::{Action, Request},
     wire::Nak,
 };
 use kernel::{prelude::*, time::Delta};
@@ -33,6 +33,16 @@ pub(super) struct Sq<P: Platform> {
     /// Whether an unreliable service has sent packets in this turn.
     pub(super) emitted: bool,
     notify_drained: bool,
+    /// When the rate limit lets more be sent, if anything has been under it.
+    pub(super) rate_due: Option<Instant>,
+}
+
+#[inline]
+fn completion(request: &Request, status: Status, len: u32) -> Completion {
+    Completion {
+        tag: request.tag,
+        ..Completion::new(request.id, request.action.kind(), status, len)
+    }
 }
 
 impl<P: Platform> Sq<P> {
@@ -45,10 +55,12 @@ impl<P: Platform> Sq<P> {
             page: PageWait::new(),
             emitted: false,
             notify_drained: false,
+            rate_due: None,
         })
     }
 
     pub(super) fn configure(&mut self, from: QpState, change: &Change) {
+        self.set_rate(change.settings.rate_limit);
         self.settings = change.settings;
         match (from, change.to) {
             (QpState::Rtr, QpState::Rts) => {
@@ -64,7 +76,7 @@ impl<P: Platform> Sq<P> {
         self.outstanding.clear();
         self.abandon();
         (self.settings, self.sequence) = (QpSettings::default(), Sequence::default());
-        self.notify_drained = false;
+        (self.notify_drained, self.rate_due) = (false, None);
     }
 
     /// Forgets how far the requests in progress had come.
@@ -90,7 +102,12 @@ impl<P: Platform> Sq<P> {
             }
             let step = self.start(cx).and_then(|wqe| {
                 match self.sequence.cursor() < wqe.psns.end {
-                    true => send(self, &wqe, budget)?,
+                    true => {
+                        let mut burst = self.burst(cx, &wqe, budget)?;
+                        let sent = send(self, &wqe, burst.as_mut().unwrap_or(budget));
+                        burst.inspect(|burst| self.pay(cx, burst, budget));
+                        sent?
+                    }
                     false => budget.spend(0),
                 }
                 if self.sequence.cursor() >= wqe.psns.end {
@@ -222,8 +239,7 @@ impl<P: Platform> Sq<P> {
                 _ => break,
             };
             let (request, succeeded) = (&entry.request, status == Status::Success);
-            let completion =
-                Completion::new(request.id, request.action.kind(), status, request.len);
+            let completion = completion(request, status, request.len);
             let visible = request.signaled || !succeeded;
             if succeeded && matches!(request.action, Action::Send(_) | Action::Datagram { .. }) {
                 cx.count(Counter::Sends, 1);
@@ -258,7 +274,7 @@ impl<P: Platform> Sq<P> {
             self.outstanding.fetch(|_| None)?;
         }
         let request = self.outstanding.pop()?;
-        let completion = Completion::new(request.id, request.action.kind(), Status::Flushed, 0);
+        let completion = completion(&request, Status::Flushed, 0);
         state::complete(cx, Half::Requester, &completion);
         Some(())
     }

@@ -65,7 +65,10 @@ impl<P: Platform> Sq<P> {
         let (result, status) = match request.action {
             Action::Invalid(bad) => (Err(Cause::BadWqe(bad)), bad.status()),
             _ if cx.injects_failure() => (Err(Cause::InjectedFailure), Status::General),
-            Action::Invalidate(key) => (on_key(cx.invalidate(key, false)), LocalOperation),
+            Action::Invalidate(key) => (
+                on_key(cx.invalidate(&cx.accessor(), key, false)),
+                LocalOperation,
+            ),
             Action::Register(register) => (on_key(cx.fast_register(register)), LocalOperation),
             Action::Bind(bind) => (on_key(cx.bind(bind)), WindowBind),
             action if action.fills_buffer() && self.settings.max_rd_atomic == 0 => {

@@ -66,6 +66,7 @@ pub(super) struct Answers<P: Platform> {
     /// The addresses on the peer's packets.
     pub(super) ends: Ends,
     dest: QpNumber,
+    xrc: bool,
     told: Told,
     notifier: Notifier,
 }
@@ -77,6 +78,7 @@ impl<P: Platform> Answers<P> {
             route: cx.route(ecn::ignored(path), dest),
             ends: Ends::answering(&path),
             dest,
+            xrc: cx.xrc().is_some(),
             told: Told::Everything,
             notifier: Notifier::default(),
         }
@@ -86,6 +88,7 @@ impl<P: Platform> Answers<P> {
     pub(super) fn header(&self, psn: Psn, op: Op) -> Header {
         Header {
             service: Service::Rc,
+            xrc: self.xrc.then(Default::default),
             op,
             dest: self.dest,
             psn,

@@ -8,8 +8,9 @@
 
 use super::receive::{Check, Delivery, Receiver};
 use crate::{
+    ids::SrqNumber,
     limits::MAX_MESSAGE,
-    memory::{Need, Range},
+    memory::{Accessor, Need, Range},
     protocol::{
         buffer::{Buffer, Slice},
         context::{Consumer, Keys, Network},
@@ -39,6 +40,8 @@ pub(in crate::protocol) enum Via<'a> {
 /// A request, or a part of one.
 pub(in crate::protocol) struct Incoming<'a> {
     pub(in crate::protocol) op: Op,
+    /// The queue that an XRC request names.
+    pub(in crate::protocol) srq: Option<SrqNumber>,
     pub(in crate::protocol) solicited: bool,
     pub(in crate::protocol) data: Slice<'a>,
     pub(in crate::protocol) via: Via<'a>,
@@ -124,6 +127,12 @@ impl Executor {
         self.message.is_some()
     }
 
+    /// Who the keys of the request at hand are checked for.
+    #[inline]
+    pub(in crate::protocol) fn accessor(&self, cx: impl Consumer) -> Accessor {
+        self.receiver.xrc_accessor().unwrap_or(cx.accessor())
+    }
+
     #[inline]
     pub(super) fn allow(&self, right: AccessFlag) -> Result<(), Stop> {
         match self.settings.access.contains(right) {
@@ -139,6 +148,9 @@ impl Executor {
         dma: &mut Dma<'_, C>,
         incoming: &Incoming<'_>,
     ) -> Result<Reply, Stop> {
+        if let Some(srq) = incoming.srq {
+            self.receiver.select(cx, srq, self.message.is_some())?;
+        }
         let reply = match (incoming.op, incoming.via) {
             (
                 Op::Send { position, extra }
@@ -213,7 +225,7 @@ impl Executor {
                 if end > range.len.into() || last && end != range.len.into() {
                     return Err(Stop::invalid(Cause::WriteLength));
                 }
-                Buffer::remote(cx.accessor(), range, Need::RemoteWrite)
+                Buffer::remote(self.accessor(cx), range, Need::RemoteWrite)
             }
             Target::Receive => {
                 let wanted = match incoming.via {
@@ -295,10 +307,11 @@ impl Executor {
         solicited: bool,
     ) -> Result<(), Stop> {
         if let Extra::Invalidate(key) = extra {
-            cx.invalidate(key, true).map_err(|refusal| {
-                let (status, cause) = (Status::RemoteInvalidRequest, Cause::Refused(refusal));
-                Stop::at_receive(Nak::RemoteAccess, status, cause)
-            })?;
+            cx.invalidate(&self.accessor(cx), key, true)
+                .map_err(|refusal| {
+                    let (status, cause) = (Status::RemoteInvalidRequest, Cause::Refused(refusal));
+                    Stop::at_receive(Nak::RemoteAccess, status, cause)
+                })?;
         }
         self.message = None;
         self.msn = self.msn.wrapping_add(1);

@@ -10,6 +10,7 @@ use crate::{
         buffer::Slice,
         context::{Context, Platform},
         dma::Dma,
+        hears,
         stop::Stop,
         Half, Mismatch, Witness,
     },
@@ -35,7 +36,8 @@ impl<P: Platform> Responder<P> {
     ) -> Option<&mut Executor> {
         let in_step = cx.kind() != QpKind::Rc
             || self.executor.settings.dest_qp == sender.accessor().qp.0 && self.next_psn() == psn;
-        let takes = cx.kind() == sender.kind() && in_step && !self.is_busy();
+        let alike = cx.kind() == sender.kind() && hears(cx.xrc(), sender.xrc());
+        let takes = alike && in_step && !self.is_busy();
         (takes && self.listens(cx, ends)).then_some(&mut self.executor)
     }
 
@@ -62,6 +64,7 @@ impl<P: Platform> Responder<P> {
             let (op, solicited, via) = (header.op, header.solicited, Via::Datagram(origin));
             let incoming = Incoming {
                 op,
+                srq: None,
                 solicited,
                 data,
                 via,

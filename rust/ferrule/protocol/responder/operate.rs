@@ -5,10 +5,10 @@
 use super::{execute::range_of, Executor, Incoming, Reply};
 use crate::{
     ids::{Iova, Key},
-    memory::{Need, Range},
+    memory::{Accessor, Need, Range},
     protocol::{
         buffer::{Buffer, Source},
-        context::{Consumer, Hold, Keys},
+        context::{Hold, Keys},
         dma::Dma,
         stop::Stop,
         Cause,
@@ -19,7 +19,7 @@ use rdma::{base::Span, ib::AccessFlag};
 
 /// Applies `f` to the aligned word at `iova`.
 fn on_word<C: Keys, R>(
-    cx: C,
+    who: Accessor,
     dma: &mut Dma<'_, C>,
     key: Key,
     iova: Iova,
@@ -29,7 +29,7 @@ fn on_word<C: Keys, R>(
     if iova.0 % 8 != 0 {
         return Err(Stop::invalid(Cause::Misaligned));
     }
-    let word = Buffer::remote(cx.accessor(), Range { key, iova, len: 8 }, need);
+    let word = Buffer::remote(who, Range { key, iova, len: 8 }, need);
     let hold = dma.hold(&word, 0, 8)?;
     hold.span(0)
         .and_then(f)
@@ -54,8 +54,8 @@ impl Executor {
 
     /// The memory of an admitted READ.
     #[inline]
-    pub(in crate::protocol) fn readable(cx: impl Consumer, range: Range) -> Source<'static> {
-        Source::Memory(Buffer::remote(cx.accessor(), range, Need::RemoteRead))
+    pub(in crate::protocol) fn readable(who: Accessor, range: Range) -> Source<'static> {
+        Source::Memory(Buffer::remote(who, range, Need::RemoteRead))
     }
 
     /// Carries out an atomic or a FLUSH.
@@ -65,6 +65,7 @@ impl Executor {
         dma: &mut Dma<'_, C>,
         incoming: &Incoming<'_>,
     ) -> Result<Reply, Stop> {
+        let who = self.accessor(cx);
         match (incoming.op, incoming.data.len) {
             (Op::AtomicWrite(_), _) if !cx.has_atomic_write() => {
                 Err(Stop::invalid(Cause::UnknownOpcode))
@@ -74,12 +75,12 @@ impl Executor {
                 let mut bytes = [0; 8];
                 dma.read(&incoming.data, &mut bytes)?;
                 let store = |span: Span<'_>| span.store(u64::from_ne_bytes(bytes));
-                on_word(cx, dma, key, iova, Need::RemoteWrite, store).map(|()| Reply::Empty)
+                on_word(who, dma, key, iova, Need::RemoteWrite, store).map(|()| Reply::Empty)
             }
             (Op::FetchAdd { iova, key, add }, 0) => {
                 self.admit_response(AccessFlag::RemoteAtomic)?;
                 let add = |span: Span<'_>| span.fetch_add(add);
-                on_word(cx, dma, key, iova, Need::RemoteAtomic, add).map(Reply::Atomic)
+                on_word(who, dma, key, iova, Need::RemoteAtomic, add).map(Reply::Atomic)
             }
             (
                 Op::CompareSwap {
@@ -92,7 +93,7 @@ impl Executor {
             ) => {
                 self.admit_response(AccessFlag::RemoteAtomic)?;
                 let exchange = |span: Span<'_>| span.compare_swap(compare, swap);
-                on_word(cx, dma, key, iova, Need::RemoteAtomic, exchange).map(Reply::Atomic)
+                on_word(who, dma, key, iova, Need::RemoteAtomic, exchange).map(Reply::Atomic)
             }
             (
                 Op::Flush {
@@ -125,7 +126,7 @@ impl Executor {
             (2, AccessFlag::FlushPersistent, Need::FlushPersistent),
         ] {
             if placement & bit != 0 {
-                let checked = cx.check(&cx.accessor(), Range { key, iova, len }, need);
+                let checked = cx.check(&self.accessor(cx), Range { key, iova, len }, need);
                 checked.map_err(|why| Stop::nak(Nak::RemoteAccess, Cause::Refused(why)))?;
                 self.allow(right)?;
             }

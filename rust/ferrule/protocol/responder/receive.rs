@@ -4,8 +4,9 @@
 
 use crate::{
     counters::Counter,
+    ids::SrqNumber,
     limits::{MAX_MESSAGE, MAX_SGE},
-    memory::Need,
+    memory::{Accessor, Need},
     protocol::{
         buffer::{Buffer, Place},
         context::{Completion, Consumer, Keys},
@@ -43,14 +44,41 @@ pub(super) struct Delivery {
 pub(super) struct Receiver {
     current: Option<Receive>,
     sges: [Sge; MAX_SGE as usize],
+    /// The queue that an XRC target's latest request has named, and whose keys apply there.
+    xrc: Option<(SrqNumber, Accessor)>,
 }
 
 impl Receiver {
+    /// Turns an XRC target to `srq`. Every packet of a message must name the same.
+    pub(super) fn select(
+        &mut self,
+        cx: impl Consumer,
+        srq: SrqNumber,
+        in_message: bool,
+    ) -> Result<(), Stop> {
+        if (in_message || self.current.is_some()) && self.srq() != Some(srq) {
+            return Err(Stop::invalid(Cause::OpcodeSequence));
+        }
+        let who = cx.xrc_accessor(srq).ok_or(Stop::invalid(Cause::XrcQueue))?;
+        self.xrc = Some((srq, who));
+        Ok(())
+    }
+
+    #[inline]
+    fn srq(&self) -> Option<SrqNumber> {
+        self.xrc.map(|(srq, _)| srq)
+    }
+
+    #[inline]
+    pub(super) fn xrc_accessor(&self) -> Option<Accessor> {
+        self.xrc.map(|(_, who)| who)
+    }
+
     /// The request at hand, or else the oldest of the queue.
     #[inline]
     pub(super) fn take(&mut self, cx: impl Consumer) -> Result<Receive, Stop> {
         if self.current.is_none() {
-            self.current = cx.take_receive(&mut self.sges);
+            self.current = cx.take_receive(self.srq(), &mut self.sges);
         }
         self.current.ok_or(Stop::Rnr)
     }
@@ -78,7 +106,7 @@ impl Receiver {
             ));
         }
         let buffer = Buffer {
-            who: cx.receiver(),
+            who: self.xrc_accessor().unwrap_or(cx.receiver()),
             place: Place::Receive(self.sges.get(..receive.sges.into()).unwrap_or_default()),
             need: Need::LocalWrite,
             wanted: wanted as u32,
@@ -107,6 +135,7 @@ impl Receiver {
                 Extra::Immediate(data) => ib::Extra::Immediate(data),
                 Extra::Invalidate(key) => ib::Extra::Invalidated(key.0),
             },
+            srq: self.srq(),
             datagram: delivery.datagram,
             solicited: delivery.solicited,
             ..Completion::new(id, delivery.kind, Status::Success, delivery.len)
@@ -129,7 +158,10 @@ impl Receiver {
         if let Some(cause) = cause {
             cx.note(Effect::Receive { id, status }, cause);
         }
-        let completion = Completion::new(id, CompletionKind::Receive, status, 0);
+        let completion = Completion {
+            srq: self.srq(),
+            ..Completion::new(id, CompletionKind::Receive, status, 0)
+        };
         state::complete(cx, Half::Responder, &completion);
         Some(())
     }

@@ -47,6 +47,7 @@ impl<P: Platform> Responder<P> {
         let (header, executor) = (&packet.header, &mut self.executor);
         let incoming = Incoming {
             op: header.op,
+            srq: header.xrc,
             solicited: header.solicited,
             data: packet.payload.into(),
             via: match header.service {
@@ -91,7 +92,8 @@ impl<P: Platform> Responder<P> {
             Reply::Ack => {}
             Reply::Read(range) => {
                 self.history.add(header.psn, None);
-                let (stream, mtu) = (Stream::new(header.psn, range, false), executor.settings.mtu);
+                let stream = Stream::new(header.psn, executor.accessor(cx), range, false);
+                let mtu = executor.settings.mtu;
                 executor.expect(header.psn.add(stream.packets(mtu)));
                 self.streams.start(stream, mtu);
             }
@@ -144,7 +146,12 @@ impl<P: Platform> Responder<P> {
             Op::Read(reth) => {
                 let (mtu, taken) = (executor.settings.mtu, executor.expected().since(header.psn));
                 let range = executor.admit_read(reth).ok();
-                let stream = range.map(|range| Stream::new(header.psn, range, true));
+                let who = header
+                    .xrc
+                    .map_or(Some(cx.accessor()), |srq| cx.xrc_accessor(srq));
+                let stream = who
+                    .zip(range)
+                    .map(|(who, range)| Stream::new(header.psn, who, range, true));
                 if let Some(stream) = stream.filter(|stream| stream.packets(mtu) <= taken) {
                     self.streams.start(stream, mtu);
                 }

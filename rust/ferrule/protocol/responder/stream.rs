@@ -5,7 +5,7 @@
 use super::{Executor, Responder};
 use crate::{
     counters::Counter,
-    memory::Range,
+    memory::{Accessor, Range},
     protocol::{
         context::{Batch, Context, Platform, Writer},
         dma::Dma,
@@ -32,6 +32,7 @@ pub(super) enum Pause {
 #[derive(Clone, Copy)]
 pub(super) struct Stream {
     first: Psn,
+    who: Accessor,
     range: Range,
     /// In packets.
     sent: u32,
@@ -40,9 +41,10 @@ pub(super) struct Stream {
 }
 
 impl Stream {
-    pub(super) fn new(first: Psn, range: Range, duplicate: bool) -> Self {
+    pub(super) fn new(first: Psn, who: Accessor, range: Range, duplicate: bool) -> Self {
         Self {
             first,
+            who,
             range,
             sent: 0,
             waits: 0,
@@ -133,7 +135,7 @@ impl<P: Platform> Responder<P> {
             self.executor.aeth(Syndrome::Ack),
         );
         let (before, packets) = (stream.sent, stream.packets(mtu));
-        let source = Executor::readable(cx, stream.range);
+        let source = Executor::readable(stream.who, stream.range);
         let mut dma = Dma::new(cx, &mut self.page);
         let mut batch = cx.batch(&answers.route);
         let (mut result, mut has_memory) = (Ok(()), true);

@@ -6,26 +6,39 @@
 //! An ABI only translates. What a request may be is in [`Rules`], and how a ring is filled and
 //! emptied is in `ring`. To add one, give it a folder like `rxe` and a variant of [`Abi`].
 
+mod common;
+pub(crate) mod native;
 mod rxe;
 
-pub(crate) use rxe::{DRIVER_ID, VERSION};
-
 use super::{rules::RecvWqe, Destination, Request, Rules};
-use kernel::prelude::*;
+use crate::{limits::MAX_CQE, stacks::Stacks};
+use kernel::{prelude::*, sync::Arc};
 use rdma::{
-    base::Span,
+    base::{unsupported, Span},
     verbs::{Completion, Offer, Sge},
 };
 
-/// The ABI of one user context, and so of every queue that is made through it.
-#[derive(Clone, Copy)]
+/// The ABI of a link's user contexts, and so of every queue that is made through them.
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Abi {
     /// That of the stock rxe provider.
     Rxe,
+    /// That of libferrule.
+    Native,
+}
+
+/// A user context.
+#[derive(Clone)]
+pub(crate) struct Context {
+    pub(crate) abi: Abi,
+    /// No two contexts of a link ever have the same.
+    pub(crate) id: u64,
+    /// Only in the checking mode, and with a provider that reports them.
+    pub(crate) stacks: Option<Arc<Stacks>>,
 }
 
 /// The process behind a verb.
-pub(crate) type User<'a> = rdma::verbs::User<'a, Abi>;
+pub(crate) type User<'a> = rdma::verbs::User<'a, Context>;
 
 /// What a process must be told of an object that it has made or resized.
 pub(crate) enum Reply {
@@ -45,17 +58,60 @@ pub(crate) enum Reply {
 impl Reply {
     /// Writes the reply in the ABI of `user`. Sleeps.
     pub(crate) fn send(self, user: &User<'_>) -> Result {
-        match user.context() {
+        match user.context().abi {
             Abi::Rxe => rxe::reply(self, user),
+            Abi::Native => native::reply(self, user),
+        }
+    }
+}
+
+/// What the entries of a process's completion queue are.
+#[derive(Clone, Copy)]
+pub(super) enum CqeFormat {
+    Rxe,
+    Native { stamped: bool },
+}
+
+impl CqeFormat {
+    pub(super) fn new(abi: Abi, stamped: bool) -> Result<Self> {
+        match abi {
+            Abi::Rxe if stamped => Err(unsupported()),
+            Abi::Rxe => Ok(Self::Rxe),
+            Abi::Native => Ok(Self::Native { stamped }),
+        }
+    }
+
+    pub(super) fn size(self) -> usize {
+        match self {
+            Self::Rxe => rxe::CQE_SIZE,
+            Self::Native { stamped: false } => native::CQE_SIZE,
+            Self::Native { stamped: true } => native::STAMPED_CQE_SIZE,
+        }
+    }
+
+    #[inline]
+    pub(super) fn write(self, completion: &Completion, entry: Span<'_>) {
+        match self {
+            Self::Rxe => rxe::write_completion(completion, entry),
+            Self::Native { stamped } => native::write_completion(completion, entry, stamped),
         }
     }
 }
 
 impl Abi {
-    /// The bytes in an entry of a completion queue.
-    pub(super) fn cqe_size(self) -> usize {
+    /// The `enum rdma_driver_id` and the version by which libibverbs picks a provider.
+    pub(crate) fn id_and_version(self) -> (u32, u32) {
         match self {
-            Self::Rxe => rxe::CQE_SIZE,
+            Self::Rxe => (rxe::DRIVER_ID, rxe::VERSION),
+            Self::Native => (native::DRIVER_ID, native::VERSION),
+        }
+    }
+
+    /// The most entries in a completion queue.
+    pub(crate) fn max_cqe(self) -> u32 {
+        match self {
+            Self::Rxe => rxe::MAX_CQE,
+            Self::Native => MAX_CQE,
         }
     }
 
@@ -63,6 +119,7 @@ impl Abi {
     pub(super) fn send_header_size(self) -> usize {
         match self {
             Self::Rxe => rxe::SEND_HEADER_SIZE,
+            Self::Native => native::SEND_HEADER_SIZE,
         }
     }
 
@@ -70,13 +127,7 @@ impl Abi {
     pub(super) fn recv_header_size(self) -> usize {
         match self {
             Self::Rxe => rxe::RECV_HEADER_SIZE,
-        }
-    }
-
-    #[inline]
-    pub(super) fn write_completion(self, completion: &Completion, entry: Span<'_>) {
-        match self {
-            Self::Rxe => rxe::write_completion(completion, entry),
+            Self::Native => native::RECV_HEADER_SIZE,
         }
     }
 
@@ -93,6 +144,7 @@ impl Abi {
     ) -> Request {
         match self {
             Self::Rxe => rxe::read_send(entry, rules, room, ah),
+            Self::Native => native::read_send(entry, rules, room, ah),
         }
     }
 
@@ -101,6 +153,7 @@ impl Abi {
     pub(super) fn read_recv(self, entry: Span<'_>) -> RecvWqe {
         match self {
             Self::Rxe => rxe::read_recv(entry),
+            Self::Native => native::read_recv(entry),
         }
     }
 }

@@ -138,7 +138,7 @@ impl RecvQueue {
         }
         match (&self.source, user) {
             (Source::User(state), Some(user)) => {
-                let new = max_wr.map(|n| UserRing::new(*user.context(), n, self.max_sges));
+                let new = max_wr.map(|n| UserRing::new(user.context().abi, n, self.max_sges));
                 let mut new = new.transpose()?;
                 if let Some(new) = &new {
                     Reply::ResizedSrq(new.ring.ring().offer(&user, Slot::RecvQueue)?)

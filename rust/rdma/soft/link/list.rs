@@ -55,7 +55,7 @@ pub(super) struct Links<D: LinkDriver> {
     last_serial: Atomic<u64>,
     pub(super) module: &'static ThisModule,
     #[pin]
-    pub(super) ops: Opaque<rdma_link_ops>,
+    ops: Opaque<[rdma_link_ops; 2]>,
     driver: D,
 }
 
@@ -67,7 +67,7 @@ unsafe impl<D: LinkDriver> Sync for Links<D> {}
 impl<D: LinkDriver> Links<D> {
     pub(super) fn new(
         module: &'static ThisModule,
-        ops: rdma_link_ops,
+        ops: [rdma_link_ops; 2],
         driver: D,
     ) -> Result<Arc<Self>> {
         let this = pin_init!(Self {
@@ -80,8 +80,15 @@ impl<D: LinkDriver> Links<D> {
         Arc::pin_init(this, GFP_KERNEL)
     }
 
-    /// Serves `rdma link add`.
-    pub(super) fn add(&self, name: &CStr, netdev: &NetDevice) -> Result {
+    /// The driver's types, each with its `ops`.
+    pub(super) fn types(&self) -> impl Iterator<Item = (&'static CStr, *mut rdma_link_ops)> {
+        let first = self.ops.get().cast::<rdma_link_ops>();
+        let second = D::SECOND_TYPE.map(|name| (name, first.wrapping_add(1)));
+        Iterator::chain([(D::TYPE, first)].into_iter(), second)
+    }
+
+    /// Serves `rdma link add` for the type with that `index`.
+    pub(super) fn add(&self, index: usize, name: &CStr, netdev: &NetDevice) -> Result {
         self.remove(Link::is_deleted);
         // The link is listed first, so that it sees the interface go at any later moment.
         let serial = self.last_serial.fetch_add(1, Relaxed);
@@ -94,17 +101,18 @@ impl<D: LinkDriver> Links<D> {
             sysctls: None,
         };
         self.list.lock().push(link, GFP_KERNEL)?;
-        self.register(serial, name, netdev)
+        self.register(serial, index, name, netdev)
             .inspect_err(|_| self.remove(|link| link.serial == serial))
     }
 
-    fn register(&self, serial: u64, name: &CStr, netdev: &NetDevice) -> Result {
-        let device = Unregistered::new(self.module, self.driver.create(name, netdev)?)?;
+    fn register(&self, serial: u64, index: usize, name: &CStr, netdev: &NetDevice) -> Result {
+        let (kind, ops) = self.types().nth(index).ok_or(EINVAL)?;
+        let device = Unregistered::new(self.module, self.driver.create(kind, name, netdev)?)?;
         // With no hardware, arming a completion queue is a system call.
         // SAFETY: Nothing else can reach the device yet, and it is removed before `ops` is freed.
         unsafe {
             (*device.as_raw()).uverbs_cmd_mask |= 1 << bindings::IB_USER_VERBS_CMD_REQ_NOTIFY_CQ;
-            (*device.as_raw()).link_ops = self.ops.get();
+            (*device.as_raw()).link_ops = ops;
         }
         self.update(serial, |link| {
             link.device = Some(DeviceHandle::new(&device))

@@ -42,11 +42,15 @@ pub trait LinkDriver: Sized + Send + Sync + 'static {
     /// What follows `type` in `rdma link add`; at most 15 characters.
     const TYPE: &'static CStr;
 
+    /// Another type, for links that differ in a way that cannot change later, such as their ABI.
+    /// Their sysctls are under [`TYPE`](Self::TYPE) too.
+    const SECOND_TYPE: Option<&'static CStr> = None;
+
     /// The device that every link maps memory for.
     fn dma_device(&self) -> &device::Device;
 
-    /// Makes the data for a link called `name` on `netdev`.
-    fn create(&self, name: &CStr, netdev: &NetDevice) -> Result<Self::Device>;
+    /// Makes the data for a link called `name` on `netdev`. `kind` is one of the two types.
+    fn create(&self, kind: &CStr, name: &CStr, netdev: &NetDevice) -> Result<Self::Device>;
 
     /// The settings of a link. The RTNL is held.
     fn settings(device: &Self::Device) -> Arc<Self::Settings>;
@@ -125,18 +129,27 @@ pub struct LinkType<D: LinkDriver> {
 impl<D: LinkDriver> LinkType<D> {
     /// Registers the type. A module can have one at a time; a second gets `EBUSY`.
     pub fn register(module: &'static ThisModule, driver: D) -> Result<Self> {
-        let ops = bindings::rdma_link_ops {
-            type_: D::TYPE.as_char_ptr(),
-            newlink: Some(Self::newlink),
-            ..Default::default()
-        };
+        let ops = [
+            bindings::rdma_link_ops {
+                type_: D::TYPE.as_char_ptr(),
+                newlink: Some(Self::newlink::<0>),
+                ..Default::default()
+            },
+            bindings::rdma_link_ops {
+                type_: D::SECOND_TYPE.unwrap_or_default().as_char_ptr(),
+                newlink: Some(Self::newlink::<1>),
+                ..Default::default()
+            },
+        ];
         let claim = Claim::new(Links::new(module, ops, driver)?)?;
         let _follower = Notifier::register(Follower(claim.0.clone()))?;
         // SAFETY: The claim is for `D`. It is dropped after the client, here and in the result.
         let _client = unsafe { Client::register::<D>() }?;
-        // SAFETY: `ops` is pinned, and `drop` unregisters it.
-        unsafe { bindings::rdma_link_register(claim.0.ops.get()) };
-        // INVARIANT: It was just registered.
+        for (_, ops) in claim.0.types() {
+            // SAFETY: `ops` is pinned, and `drop` unregisters it.
+            unsafe { bindings::rdma_link_register(ops) };
+        }
+        // INVARIANT: They were just registered.
         Ok(Self {
             _client,
             _follower,
@@ -147,20 +160,25 @@ impl<D: LinkDriver> LinkType<D> {
     /// # Safety
     ///
     /// The core calls it through the registered `ops`, with a name and a held interface.
-    unsafe extern "C" fn newlink(name: *const c_char, netdev: *mut bindings::net_device) -> c_int {
+    unsafe extern "C" fn newlink<const TYPE: usize>(
+        name: *const c_char,
+        netdev: *mut bindings::net_device,
+    ) -> c_int {
         // SAFETY: The caller guarantees it.
         let (links, name, netdev) = unsafe {
             let name = CStr::from_char_ptr(name);
             (links::<D>(), name, NetDevice::from_raw(netdev))
         };
-        from_result(|| links.add(name, netdev).map(|()| 0))
+        from_result(|| links.add(TYPE, name, netdev).map(|()| 0))
     }
 }
 
 impl<D: LinkDriver> Drop for LinkType<D> {
     fn drop(&mut self) {
-        // SAFETY: By the invariant. The call waits for any `newlink` in progress.
-        unsafe { bindings::rdma_link_unregister(self.claim.0.ops.get()) };
+        for (_, ops) in self.claim.0.types() {
+            // SAFETY: By the invariant. The call waits for any `newlink` in progress.
+            unsafe { bindings::rdma_link_unregister(ops) };
+        }
         self.claim.0.remove(|_| true);
     }
 }

@@ -57,6 +57,7 @@ impl World {
             }
         }
         assert_eq!(completion.kind, round.jobs[id].request.action.kind());
+        assert_eq!(completion.tag, round.jobs[id].request.tag);
         assert!(round.jobs[id].request.signaled || completion.status != Status::Success);
         round.ended = id + 1;
     }
@@ -175,6 +176,7 @@ impl World {
             _ => job.verb == Verb::Write,
         };
         arrived
+            && completion.srq == self.scenario.xrc.then_some(job.request.srq)
             && completion.len as usize == skip + job.data.len()
             && (completion.extra, completion.solicited) == (extra, job.request.solicited)
     }

@@ -94,6 +94,7 @@ impl<C: Copy, B: Batch> Sender<C, B> {
             let asks = last || wants_response || budget.is_last() || self.must_ask(flight, sq, end);
             let header = Header {
                 service,
+                xrc: cx.xrc().map(|_| request.srq),
                 op,
                 dest: QpNumber(sq.settings.dest_qp),
                 psn: psn(sequence),

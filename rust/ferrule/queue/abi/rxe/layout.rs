@@ -79,20 +79,11 @@ layouts! {
     pub(super) QpReply { recv: MapInfo, send: MapInfo }
     /// The reply to creating a shared receive queue.
     pub(super) SrqReply { ring: MapInfo, number: u32, reserved: u32 }
-    /// The request to resize a shared receive queue: where the process wants a [`MapInfo`].
-    pub(super) SrqResize { reply_to: u64 }
     /// The reply to creating an address handle.
     pub(super) AhReply { number: u32, reserved: u32 }
 }
 
 static_assert!(size_of::<Cqe>() == 48);
-
-/// The bits of `flags`. They are libibverbs' and not the kernel's, which has another `WITH_INV`.
-impl Cqe {
-    pub(super) const GRH: u32 = 1 << 0;
-    pub(super) const WITH_IMM: u32 = 1 << 1;
-    pub(super) const WITH_INV: u32 = 1 << 3;
-}
 
 impl TryFrom<Offer> for MapInfo {
     type Error = Error;

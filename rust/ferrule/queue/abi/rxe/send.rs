@@ -31,6 +31,8 @@ pub(in crate::queue::abi) fn read_send(
     let flags = SendFlags::from_bits(header.flags);
     let wqe = SendWqe {
         id: header.id,
+        tag: 0,
+        srq: Default::default(),
         flags,
         action: header
             .action(rules.kind.is_datagram(), ah)
@@ -96,14 +98,7 @@ impl SendHeader {
             }
             FLUSH => {
                 let flush: layout::Flush = self.operands();
-                if flush.placement > 3 || flush.level > 1 {
-                    return Err(BadWqe::FlushType);
-                }
-                Action::Flush {
-                    at: remote(flush.addr, flush.key),
-                    placement: flush.placement,
-                    whole_region: flush.level == 1,
-                }
+                Action::flush(remote(flush.addr, flush.key), flush.placement, flush.level)?
             }
             LOCAL_INV => Action::Invalidate(Key(self.extra)),
             BIND => {

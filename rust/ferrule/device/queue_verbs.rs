@@ -1,0 +1,151 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The verbs of completion queues, shared receive queues and XRC domains.
+
+use super::{attributes, quota::Counted, Adapter};
+use crate::{
+    ids::XrcdId,
+    limits::{MAX_SGE, MAX_WR},
+    queue::{Cq, RecvQueue, Reply, User},
+    transport::{Listed, XrcQueue},
+};
+use kernel::{prelude::*, sync::Arc};
+use rdma::{
+    base::unsupported,
+    verbs::{Arm, Completion, CqOps, Pd, RecvChain, SrqAttributes, SrqChange, SrqOps, Upcall},
+};
+
+/// A completion queue, and the limit that it was made under.
+pub(crate) struct LimitedCq {
+    pub(super) queue: Arc<Cq>,
+    max_entries: u32,
+}
+
+#[vtable]
+impl CqOps for Adapter {
+    type Cq = Counted<LimitedCq>;
+
+    fn create_cq(
+        &self,
+        entries: u32,
+        stamped: bool,
+        upcall: Arc<Upcall>,
+        user: Option<User<'_>>,
+    ) -> Result<Self::Cq> {
+        let permit = self.quotas.cqs.take(user.is_some())?;
+        let max_entries = match user {
+            Some(_) => attributes::max_cqe(&self.settings, self.abi),
+            None => self.abi.max_cqe(),
+        };
+        if entries > max_entries {
+            return Err(EINVAL);
+        }
+        if stamped && !self.settings.card_timestamps() {
+            return Err(unsupported());
+        }
+        let queue = Cq::new(entries, stamped, upcall, user)?;
+        Ok(permit.with(LimitedCq { queue, max_entries }))
+    }
+
+    fn cq_capacity(cq: &Self::Cq) -> u32 {
+        cq.object.queue.capacity().min(cq.object.max_entries)
+    }
+
+    fn resize_cq(cq: &Self::Cq, entries: u32, user: User<'_>) -> Result {
+        if entries > cq.object.max_entries {
+            return Err(EINVAL);
+        }
+        cq.object.queue.resize(entries, &user)
+    }
+
+    fn poll_cq(cq: &Self::Cq, max: usize, sink: impl FnMut(Completion)) {
+        cq.object.queue.poll(max, sink);
+    }
+
+    fn arm_cq(cq: &Self::Cq, arm: Arm) -> bool {
+        cq.object.queue.arm(arm)
+    }
+}
+
+/// A shared receive queue, and the limits that it was made under.
+pub(crate) struct LimitedSrq {
+    pub(super) queue: Arc<RecvQueue>,
+    /// Its place among the queues of an XRC domain.
+    pub(super) listed: Option<Listed>,
+    max_wr: u32,
+    resizable: bool,
+}
+
+#[vtable]
+impl SrqOps for Adapter {
+    type Srq = Counted<LimitedSrq>;
+    type Xrcd = Counted<XrcdId>;
+
+    fn create_xrcd(&self) -> Result<Self::Xrcd> {
+        if !attributes::has_xrc(&self.settings, self.abi) {
+            return Err(unsupported());
+        }
+        Ok(self.quotas.xrcds.take(true)?.with(XrcdId(self.new_id())))
+    }
+
+    fn join_xrcd(&self, srq: &mut Self::Srq, domain: &Self::Xrcd, cq: &Self::Cq) -> Result<u32> {
+        let queue = XrcQueue {
+            domain: domain.object,
+            receives: srq.object.queue.clone(),
+            cq: cq.object.queue.clone(),
+        };
+        let listed = Listed::new(&self.port, queue)?;
+        Ok(srq.object.listed.insert(listed).number())
+    }
+
+    fn create_srq(
+        pd: &Pd<Self>,
+        size: SrqAttributes,
+        upcall: Arc<Upcall>,
+        user: Option<User<'_>>,
+    ) -> Result<Self::Srq> {
+        let permit = pd.device().quotas.srqs.take(user.is_some())?;
+        let card = &pd.device().settings;
+        let (max_wr, max_sge, resizable) = match user {
+            Some(_) => (
+                card.card_max_srq_wr(),
+                card.card_max_srq_sge(),
+                card.card_srq_resize(),
+            ),
+            None => (MAX_WR, MAX_SGE, true),
+        };
+        if !(1..=max_wr).contains(&size.max_wr) || size.max_sge > max_sge {
+            return Err(EINVAL);
+        }
+        let abi = user.as_ref().map(|user| user.context().abi);
+        let queue = RecvQueue::new(pd.id, size, upcall, abi)?;
+        if let Some(user) = user {
+            Reply::Srq(queue.offer(&user)?).send(&user)?;
+        }
+        Ok(permit.with(LimitedSrq {
+            queue,
+            listed: None,
+            max_wr,
+            resizable,
+        }))
+    }
+
+    fn modify_srq(srq: &Self::Srq, change: SrqChange, user: Option<User<'_>>) -> Result {
+        let srq = &srq.object;
+        let too_large = change.max_wr.max(change.limit) > Some(srq.max_wr);
+        if too_large || (change.max_wr.is_some() && !srq.resizable) {
+            return Err(EINVAL);
+        }
+        srq.queue.modify(change, user)
+    }
+
+    fn query_srq(srq: &Self::Srq) -> SrqAttributes {
+        let mut actual = srq.object.queue.attributes();
+        actual.max_wr = actual.max_wr.min(srq.object.max_wr);
+        actual
+    }
+
+    fn post_srq(srq: &Self::Srq, chain: RecvChain<'_>) -> Result {
+        srq.object.queue.post(chain)
+    }
+}

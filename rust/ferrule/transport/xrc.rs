@@ -1,0 +1,74 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! XRC: the shared receive queues that a peer can name, and the targets that fill them.
+
+use super::{Cx, Port};
+use crate::{
+    ids::{QpNumber, SrqNumber, XrcdId},
+    queue::{Cq, RecvQueue},
+};
+use kernel::{prelude::*, sync::Arc};
+use rdma::{base::rcu::Entry, verbs::Xrc};
+
+/// What a queue pair is to XRC.
+#[derive(Clone, Copy)]
+pub(crate) enum Role {
+    None,
+    Initiator,
+    Target(XrcdId),
+}
+
+impl Role {
+    #[inline]
+    pub(super) fn end(self) -> Option<Xrc> {
+        match self {
+            Self::None => None,
+            Self::Initiator => Some(Xrc::Initiator),
+            Self::Target(_) => Some(Xrc::Target),
+        }
+    }
+}
+
+/// What the port's table has under a queue's number.
+pub(crate) struct XrcQueue {
+    pub(crate) domain: XrcdId,
+    pub(crate) receives: Arc<RecvQueue>,
+    pub(crate) cq: Arc<Cq>,
+}
+
+/// A queue's place in that table. Dropping it sleeps.
+pub(crate) struct Listed {
+    port: Arc<Port>,
+    number: u32,
+}
+
+impl Listed {
+    pub(crate) fn new(port: &Arc<Port>, queue: XrcQueue) -> Result<Self> {
+        let entry = Entry::new(queue, GFP_KERNEL_ACCOUNT)?;
+        let place = port.xrc_queues.reserve(1..=QpNumber::MULTICAST.0)?;
+        let (port, number) = (port.clone(), place.number());
+        place.fill(entry);
+        Ok(Self { port, number })
+    }
+
+    pub(crate) fn number(&self) -> u32 {
+        self.number
+    }
+}
+
+impl Drop for Listed {
+    fn drop(&mut self) {
+        self.port.xrc_queues.remove(self.number);
+    }
+}
+
+impl<'a> Cx<'a> {
+    /// The queue with that `number`, if this is a target of its domain.
+    pub(super) fn xrc_queue(self, number: SrqNumber) -> Option<&'a XrcQueue> {
+        let Role::Target(domain) = self.qp.role else {
+            return None;
+        };
+        let queue = self.port().xrc_queues.get(self.bh, number.0);
+        queue.filter(|queue| queue.domain == domain)
+    }
+}
