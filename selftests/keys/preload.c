@@ -1,7 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * The preload library's own work: the forms of ibv_reg_mr_ex(), QP reset, and
- * leaving other devices alone. dmabuf.c and rereg.c cover its other two verbs.
+ * The preload library's own work: the forms of ibv_reg_mr_ex(), a QP's reset
+ * and destruction, and leaving other devices alone. dmabuf.c and rereg.c cover
+ * its other two verbs.
+ *
+ * ferrule-run: provider=rxe
  */
 #include "dmabuf.h"
 #include "keys.h"
@@ -97,6 +100,20 @@ static void reset_removes_completions(void)
 	}
 }
 
+static void destruction_removes_completions(void)
+{
+	struct qp_options options = qp_defaults(IBV_QPT_RC);
+	struct endpoint *end = endpoint_create(device_open(), &options);
+
+	endpoint_move(end, IBV_QPS_INIT);
+	for (int id = 0; id < 9; id++)
+		post_recv_list(end, id, NULL, 0);
+	endpoint_move(end, IBV_QPS_ERR);
+	EXPECT_WC(end->recv_cq, 0, IBV_WC_WR_FLUSH_ERR);
+	CHECK_OK(ibv_destroy_qp(end->qp));
+	EXPECT_IDLE(end->recv_cq);
+}
+
 /* rxe's kernel driver would accept this re-registration if the library sent it. */
 static void other_devices_pass_through(void)
 {
@@ -118,6 +135,7 @@ int main(int argc, char **argv)
 	ktap_run(extended_registration, "ibv_reg_mr_ex by address, IOVA and descriptor");
 	ktap_run(bad_requests, "contradictory and unsupported requests are refused");
 	ktap_run(reset_removes_completions, "a reset removes that QP's completions and no others");
+	ktap_run(destruction_removes_completions, "so does destroying it");
 
 	/* rxe needs a namespace of its own, because Ferrule has the UDP port here. */
 	shell("ip netns add other && ip -n other link add dummy0 up type dummy");

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Resetting a QP removes its completions from its CQs, as on a card.
+ * Resetting or destroying a QP removes its completions from its CQs, as on a card.
  *
  * Only user space can do that: entries belong to the consumer once they are
  * published, and the lock that keeps pollers out is the provider's.
@@ -87,6 +87,21 @@ int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
 	    is_ferrule(qp->context)) {
 		forget(qp->send_cq, qp->qp_num);
 		forget(qp->recv_cq, qp->qp_num);
+	}
+	return ret;
+}
+
+int ibv_destroy_qp(struct ibv_qp *qp)
+{
+	typeof(&ibv_destroy_qp) next = dlvsym(RTLD_NEXT, "ibv_destroy_qp", "IBVERBS_1.1");
+	struct ibv_cq *send_cq = qp->send_cq, *recv_cq = qp->recv_cq;
+	struct ibv_context *context = qp->context;
+	uint32_t qp_num = qp->qp_num;
+	int ret = next(qp);
+
+	if (!ret && is_ferrule(context)) {
+		forget(send_cq, qp_num);
+		forget(recv_cq, qp_num);
 	}
 	return ret;
 }
