@@ -3,6 +3,7 @@
 
 import json
 import re
+import shlex
 import sys
 from collections.abc import Sequence
 
@@ -12,14 +13,14 @@ from .testbed import Testbed
 SAVED = paths.BUILD / "findings.json"
 VERSION = 1
 
-Finding = dict[str, str | int | None]
+Finding = dict[str, str | int | list[str] | None]
 
-_FETCH_SECONDS = 60
-_FETCH = """
+_FETCH_SECONDS = 300
+_FETCH = f"""
 cd /sys/kernel/debug/ferrule || exit
 for file in */findings; do
-    echo "link: ${file%/*}"
-    cat "./$file" || exit
+    echo "link: ${{file%/*}}"
+    {shlex.quote(str(paths.CHECKOUT / "tools/findings/symbolize.py"))} "./$file" || exit
 done
 """
 _ITEM = re.compile(
@@ -30,8 +31,10 @@ _ITEM = re.compile(
     r"(?:, (?P<length>\d+) bytes at (?P<address>\w+), key (?P<key>\w+))?"
     r", count (?P<count>\d+)\n"
     r"    what: (?P<what>.*)\n    card: (?P<card>.*)\n    mend: (?P<mend>.*)\n"
+    r"(?P<posted>(?:    posted: .*\n)*)(?P<registered>(?:    registered: .*\n)*)"
 )
 _NUMBERS = ("pid", "qp", "length", "count")
+_STACKS = ("posted", "registered")
 
 
 def parse(listings: Sequence[str]) -> tuple[list[Finding], int]:
@@ -48,7 +51,8 @@ def parse(listings: Sequence[str]) -> tuple[list[Finding], int]:
             dropped += int(fields.pop("dropped") or 0)
             if fields["rule"]:
                 numbers = {name: int(fields[name]) for name in _NUMBERS if fields[name]}
-                found.append({"node": node, "link": link, **fields, **numbers})
+                stacks = {name: re.findall(r": (.*)", fields[name]) for name in _STACKS}
+                found.append({"node": node, "link": link, **fields, **numbers, **stacks})
     return found, dropped
 
 

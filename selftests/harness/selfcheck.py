@@ -84,6 +84,10 @@ def _findings() -> None:
     expected = [1, "fer1", r"\", pid 1\n", 7, "0xbad", 64, 3]
     _expect([first[name] for name in names], expected, "a full finding")
     _expect((second["rule"], second["wr_id"], dropped), ("path-mtu", None, 2), "a bare finding")
+    frames = "    posted: f at a: b.c:3\n    posted: /a+0x1\n    registered: main at b.c:9\n"
+    (_, second), _ = findings.parse([_FINDINGS.replace("dropped:", f"{frames}dropped:")])
+    stacks = [first["posted"], second["posted"], second["registered"]]
+    _expect(stacks, [[], ["f at a: b.c:3", "/a+0x1"], ["main at b.c:9"]], "call stacks")
     try:
         findings.parse([_FINDINGS.replace("count 1", "once")])
     except steps.Error:
