@@ -1,6 +1,10 @@
 #!/usr/bin/env python3
 # SPDX-License-Identifier: GPL-2.0
-"""ferrule-card on a running link, and stock programs and kernel users under a card's limits."""
+"""ferrule-card on a running link, and stock programs and kernel users under a card's limits.
+
+ferrule-run:
+ferrule-run: provider=ferrule only=full
+"""
 
 import contextlib
 import re
@@ -13,7 +17,7 @@ import driver
 import ktap
 import links
 from commands import Process, refused, run
-from settings import ADDRESS, DEVICE
+from settings import ADDRESS, DEVICE, OWN_PROVIDER
 
 TOOL = Path(__file__).resolve().parents[2] / "tools/card/ferrule-card"
 if not TOOL.exists():
@@ -89,6 +93,8 @@ def built_in(name: str) -> None:
         # The real ibv_devinfo gives the card back, but for what it does not show.
         read = choice.in_listing(devinfo(), None, "")[1].settings
         hidden = {"max_inline", "uc"}
+        if not OWN_PROVIDER:
+            hidden |= {"max_cqe", "max_dm_size", "timestamps", "xrc"}
         ktap.equal({key for key in wanted if read[key] != wanted[key]} - hidden, set())
         links.client_server("ibv_rc_pingpong -c -s 5000 -n 5")
         rping()

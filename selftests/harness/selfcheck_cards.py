@@ -25,6 +25,7 @@ _SETTINGS = {
     **{"max_msg_sz": 1 << 24, "max_mr_mib": 4096, "strict_mtu": 1, "uc": 1, "atomics": 1},
     **{"flush": 0, "atomic_write": 0, "srq_resize": 0, "mw_type2": 1, "odp": 1, "implicit_odp": 0},
     **{"rc_odp_caps": 0x2D, "uc_odp_caps": 0, "ud_odp_caps": 1},
+    **{"xrc": 1, "timestamps": 0, "max_dm_size": 0},
 }
 _OTHER = _LISTING.replace("card0", "card1").replace("\t900", "\t901")
 _SHORT = "hca_id:\tcard0\n\ttransport:\tInfiniBand (0)\n\t\tport:\t1\n\t\t\tmax_mtu:\t4096 (5)\n"
@@ -77,7 +78,18 @@ _REFUSED = [
 ]
 # A listing, the settings that differ from the sample's, and words of the report.
 _CHANGED: list[tuple[str, dict[str, int], str]] = [
-    (_LISTING, {}, "less than the card: max_mr 262144 (card 600000)\nFerrule lacks: XRC, tag"),
+    (_LISTING, {}, "less than the card: max_mr 262144 (card 600000)\nFerrule lacks: tag"),
+    (_LISTING, {}, "(PROVIDER=ferrule): XRC"),
+    (
+        _LISTING.replace("_timestamp_mask not supported", " timestamp_mask:\t0x7fff"),
+        {"timestamps": 1},
+        "XRC, completion time stamps",
+    ),
+    (
+        _LISTING.replace("num_comp", "maximum available device memory:\t4096Bytes\n\tnum_comp"),
+        {"max_dm_size": 4096},
+        "XRC, device memory",
+    ),
     (_without("max_qp|max_cqe"), {"max_qp": 1 << 14, "max_cqe": DEFAULTS["max_cqe"]}, "max_qp, "),
     (_LISTING.replace("\tmax_sge:\t\t\t7\n", ""), {"max_sge": 32}, "as in Ferrule: max_sge,"),
     (_LISTING.replace("\t400", "\t-1"), {"max_ah": 1 << 16}, "max_ah 65536 (card 4294967295)"),

@@ -44,6 +44,8 @@ CARDS: dict[str, Figures] = {
         "max_qp_init_rd_atom": 16,
         "max_msg_sz": 1 << 30,
         "max_mr_size": (1 << 64) - 1,
+        "max_dm_size": 131072,
+        "timestamp_mask": (1 << 63) - 1,
         "atomic_cap": 1,
         "general_odp_caps": 3,
         "rc_odp_caps": 0x2F,

@@ -32,7 +32,10 @@ _OF_DEVICE = """
     device_cap_flags_ex transport timestamp_mask max_num_tags max_ops
 """.split()
 _OF_PORT = ["state", "max_mtu", "active_mtu", "max_msg_sz", "link_layer"]
-_LABEL = re.compile(rf"\b(hca_id|port|\w{{1,9}}_odp_caps|{'|'.join(_OF_DEVICE + _OF_PORT)}):")
+# Its label is a phrase, whose last two words are enough.
+_DM_SIZE = r"device\s+memory"
+_LABELS = ["hca_id", "port", r"\w{1,9}_odp_caps", _DM_SIZE, *_OF_DEVICE, *_OF_PORT]
+_LABEL = re.compile(rf"\b({'|'.join(_LABELS)}):")
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _NUMBER = re.compile(r"(0x[0-9a-fA-F]{1,16})|-?[0-9]{1,20}")
 # Values that are words, as the numbers that libibverbs has for them.
@@ -79,7 +82,7 @@ def _value(label: str, text: str) -> int | None:
         return _odp_bits(label, text)
     if not (words := text.partition("\n")[0].split()):
         return None
-    word = words[0].rstrip("`\"'")
+    word = words[0].rstrip("`\"'").removesuffix("Bytes")
     if label in _WORDS:
         if label == "atomic_cap" and word not in _WORDS[label]:
             raise Error(f"atomic_cap is {word[:40]!r}, not one of {', '.join(_WORDS[label])}")
@@ -112,6 +115,7 @@ def parse(text: str) -> list[Device]:
     for this, following in itertools.pairwise([*_LABEL.finditer(text), None]):
         assert this
         label, rest = this[1], text[this.end() : following.start() if following else None]
+        label = re.sub(_DM_SIZE, "max_dm_size", label)
         if label == "hca_id":
             name = re.match(r"\s*([\w.-]{1,64})", rest)
             devices.append(Device(name[1] if name else "unnamed"))

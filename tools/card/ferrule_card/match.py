@@ -21,28 +21,32 @@ _LIMITS = {
     "max_sge": (1, 32),
     "max_sge_rd": (1, 32),
     "max_inline": (8, 512),
-    "max_cqe": ((1 << 15) - 1, (1 << 20) - 1),
+    "max_cqe": ((1 << 15) - 1, (1 << 22) - 1),
     "max_srq_wr": (1, (1 << 15) - 1),
     "max_srq_sge": (1, 32),
     "max_qp_rd_atom": (0, 128),
     "max_qp_init_rd_atom": (0, 128),
     "max_msg_sz": (4096, 1 << 31),
 }
+_STOCK_MAX_CQE = (1 << 20) - 1
+_MAX_DM_SIZE = 512 << 10
 _NO_MR_LIMIT = (1 << 32) - 1
-_SWITCHES = "uc atomics flush atomic_write srq_resize mw_type2 odp implicit_odp".split()
+_SWITCHES = (
+    "uc atomics flush atomic_write srq_resize mw_type2 odp implicit_odp xrc timestamps".split()
+)
 _OWN_ODP = {"rc_odp_caps": 0xFF, "uc_odp_caps": 0x27, "ud_odp_caps": 0x23}
 _ODP_SETTING = 0x7F
 
 RANGES = {
     **_LIMITS,
     "max_mr_mib": (1, _NO_MR_LIMIT),
+    "max_dm_size": (0, _MAX_DM_SIZE),
     **dict.fromkeys([*_SWITCHES, "strict_mtu"], (0, 1)),
     **dict.fromkeys(_OWN_ODP, (0, _ODP_SETTING)),
 }
 DEFAULTS = {name: greatest for name, (_, greatest) in RANGES.items()} | {"strict_mtu": 0}
 
 _ABSENT_FLAGS = {
-    known.XRC: "XRC",
     known.AUTO_PATH_MIG: "path migration",
     known.RESIZE_MAX_WR: "resizing queue pairs",
     known.MEM_WINDOW_TYPE_2A: "windows of type 2A",
@@ -54,7 +58,6 @@ _ABSENT_FLAGS = {
 _ABSENT_FIGURES = {
     ("atomic_cap", 1): "atomics that are global (ATOMIC_GLOB)",
     ("max_pkeys", 1): "more than one partition",
-    ("timestamp_mask", 0): "completion time stamps",
     ("max_num_tags", 0): "tag matching",
     ("transport", 0): "iWARP (the link stays RoCEv2, and keeps immediate data)",
 }
@@ -70,6 +73,7 @@ class Match:
     less: list[str] = field(default_factory=list)
     more: list[str] = field(default_factory=list)
     absent: list[str] = field(default_factory=list)
+    native: list[str] = field(default_factory=list)
     unknown: list[str] = field(default_factory=list)
 
     @property
@@ -89,6 +93,7 @@ class Match:
             "Ferrule has less than the card": self.less,
             "Ferrule has more than the card": self.more,
             "Ferrule lacks": self.absent,
+            "only with libferrule (PROVIDER=ferrule)": self.native,
             "not known of the card, so as in Ferrule": self.unknown,
         }
         return [f"{words}: {', '.join(items)}" for words, items in kinds.items() if items]
@@ -151,6 +156,22 @@ def _capabilities(card: Figures, result: Match) -> None:
         result.absent.append("InfiniBand's LIDs (the link stays RoCEv2, and needs GIDs)")
 
 
+def _native(card: Figures, result: Match) -> None:
+    """What the stock provider cannot offer. A listing has no line for what its card lacks."""
+    settings, size = result.settings, card.get("max_dm_size", 0)
+    result.switch("xrc", _flag(card, known.XRC))
+    result.switch("timestamps", card.get("timestamp_mask", 0))
+    settings["max_dm_size"] = min(size, _MAX_DM_SIZE)
+    result.compare("max_dm_size", settings["max_dm_size"], size)
+    present = {
+        "XRC": _flag(card, known.XRC),
+        "completion time stamps": settings["timestamps"],
+        "device memory": size,
+        f"max_cqe above {_STOCK_MAX_CQE}": card.get("max_cqe", 0) > _STOCK_MAX_CQE,
+    }
+    result.native = [words for words, has in present.items() if has]
+
+
 def _paging(card: Figures, result: Match) -> None:
     general = card.get("general_odp_caps")
     result.switch("odp", general and general & 1)
@@ -189,5 +210,6 @@ def match(figures: Figures) -> Match:
     result.settings["strict_mtu"] = 1
     _limits(card, result)
     _capabilities(card, result)
+    _native(card, result)
     _paging(card, result)
     return result
