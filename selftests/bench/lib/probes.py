@@ -59,4 +59,5 @@ def every() -> Iterator[Probe]:
     for objects in programs.SCALES:
         yield Probe(f"scale.{objects}", FERRULE, partial(programs.scale, objects))
     yield Probe("locks", NO_DRIVER, programs.locks)
+    yield Probe("posting", NO_DRIVER, programs.posting)
     yield Probe("idle", FERRULE, programs.idle)

@@ -73,6 +73,15 @@ def locks(_stage: Stage, _driver: str) -> list[Sample]:
     return samples
 
 
+def posting(_stage: Stage, _driver: str) -> list[Sample]:
+    """libferrule's post under each kind of lock."""
+    samples = []
+    for name, value in _parse(run([BIN / "posting"])).items():
+        load, _, lock = name.partition(".")
+        samples.append(Sample(f"posting.{load}", lock, value, "ns"))
+    return samples
+
+
 def register(size: str, pages: str, stage: Stage, driver: str) -> list[Sample]:
     """Registering and releasing a region, on a cache miss and on a hit, beside rxe if it runs."""
     length, held = REGISTRATIONS[size]

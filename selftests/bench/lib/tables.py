@@ -188,3 +188,10 @@ def every(results: Results) -> Iterator[Table]:
         for load in ("alone", "contended")
     }
     yield table("locks", "Locking schemes", locks, SCHEMES)
+    loads = {
+        "posting.alone": "One thread",
+        "posting.contended": "A thread for each CPU",
+        "posting.crowded": "Two for each CPU",
+    }
+    kinds = {"mutex": "Mutex", "spinlock": "Spinlock", "atomics": "Atomics", "none": "None"}
+    yield table("posting", "Locks for libferrule's queues", loads, kinds)
