@@ -6,7 +6,7 @@ KDIR ?= /lib/modules/$(shell uname -r)/build
 
 HARNESS_GOALS := bench demo docs format module package run rust-analyzer shell test test-full tool
 HARNESS_VARIABLES := ACCEL ARGS BOOT CARD CASE CHECK CMD CPUS DRIVER HCA KERNEL LONG MACHINE \
-		     MEMORY MIRROR MODULE SEED SEEDS SHARE TESTS TIMEOUT
+		     MEMORY MIRROR MODULE PROVIDER SEED SEEDS SHARE TESTS TIMEOUT
 
 .PHONY: modules modules_install kdir clean figures help $(HARNESS_GOALS)
 
@@ -57,6 +57,7 @@ help:
 	@echo "  make run CMD='...'    one shell command; SHARE=dir adds a host directory"
 	@echo "  make run CHECK=1 ...  the same, and name the program's mistakes"
 	@echo '  make run CARD=e810 .. the same, with the limits of a card; also CARD=file'
+	@echo "  make run PROVIDER=ferrule ...  the same, on Ferrule's own provider"
 	@echo '  make shell            an interactive shell'
 	@echo '  make bench            Ferrule, rxe and siw side by side'
 	@echo '  make figures          the same, and put its results in the manual'

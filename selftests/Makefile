@@ -8,7 +8,7 @@ O ?= $(abspath ../build/user)
 
 CFLAGS ?= -O2 -g
 override CFLAGS += -Wall -Wextra -Werror -pthread
-override CPPFLAGS += -D_GNU_SOURCE= -Ilib -I. -MMD -MP
+override CPPFLAGS += -D_GNU_SOURCE= -Ilib -I. -idirafter ../tools/provider -MMD -MP
 LDLIBS := -libverbs -lrdmacm -lpthread -lm
 
 TEST_SOURCES := $(filter-out lib/% kmod/%,$(wildcard */*.c))

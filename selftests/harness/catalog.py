@@ -3,10 +3,10 @@
 
 import re
 import shlex
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from . import paths, steps
+from . import paths, provider, steps
 from .machine import MACHINES, Machine
 
 DEFAULT_TIMEOUT = 300
@@ -19,7 +19,10 @@ _ALLOWED = {
     "timeout": r"[1-9]\d*",
     "only": "full",
     "kernel": "default|debug",
+    "provider": "|".join(provider.LINK_TYPES),
 }
+# What make test-full repeats on libferrule.
+_ON_BOTH = ("verbs", "keys", "odp", "workloads/libfabric", "workloads/mpi", "workloads/ucx")
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,8 @@ class Run:
     timeout: int = DEFAULT_TIMEOUT
     only_full: bool = False
     kernel: str | None = None
+    # None for the one that PROVIDER= names.
+    provider: str | None = None
 
     @property
     def test(self) -> str:
@@ -42,7 +47,8 @@ class Run:
     def title(self) -> str:
         """The test and what sets this run apart."""
         kind = "" if self.machine.kind == "plain" else f"machine={self.machine.kind}"
-        return " ".join(filter(None, (self.test, self.module, self.machine.boot, kind)))
+        own = "provider=ferrule" if self.provider == "ferrule" else ""
+        return " ".join(filter(None, (self.test, self.module, self.machine.boot, kind, own)))
 
     def matches(self, name: str) -> bool:
         """Whether a word of TESTS= selects this run."""
@@ -68,6 +74,7 @@ def parse(source: Path, line: str) -> Run:
         int(options.get("timeout", DEFAULT_TIMEOUT)),
         "only" in options,
         options.get("kernel"),
+        options.get("provider"),
     )
 
 
@@ -80,3 +87,10 @@ def runs() -> list[Run]:
             lines = re.findall(pattern, source.read_text(), re.M)
             found += [parse(source, line) for line in lines or [""]]
     return found
+
+
+def twins(chosen: list[Run]) -> list[Run]:
+    """Those runs again on libferrule that are meant for both providers, and have no such run."""
+    both = [run for run in chosen if not run.provider and any(map(run.matches, _ON_BOTH))]
+    again = [replace(run, provider="ferrule") for run in both]
+    return [run for run in again if run.title not in {other.title for other in chosen}]

@@ -20,6 +20,7 @@ from . import (
     lint,
     package,
     paths,
+    provider,
     steps,
     suite,
     testbed,
@@ -55,11 +56,16 @@ def _deferred_setup() -> Callable[[], Setup]:
     """Check the variables now, and return a function that builds the kernel when first called."""
     machine = Machine(_choice("MACHINE", MACHINES), _variable("BOOT"))
     driver = _choice("DRIVER", testbed.DEVICES)
+    own = _choice("PROVIDER", provider.LINK_TYPES)
+    if own == "ferrule" and driver != "ferrule":
+        raise steps.Error(
+            "PROVIDER=ferrule opens only Ferrule, and does not go with another DRIVER"
+        )
     name = _choice("KERNEL", kernel.NAMES)
     paths.LOGS.mkdir(parents=True, exist_ok=True)
     (paths.BUILD / "versions.txt").write_text(kernel.versions())
     long = _variable("LONG") == "1"
-    return functools.cache(lambda: Setup(kernel.ensure(name), machine, driver, long=long))
+    return functools.cache(lambda: Setup(kernel.ensure(name), machine, driver, own, long=long))
 
 
 def _setup() -> Setup:
@@ -97,6 +103,8 @@ def _session(setup: Setup, name: str, script: str, timeout: int, seed: int | Non
     A seed turns the checking mode on, and any finding then makes the status a failure.
     """
     checking = "" if seed is None else f"check=1 check_seed={seed} "
+    if setup.provider == "ferrule":
+        provider.build()
     with testbed.booted(setup, name) as bed:
         if mtu := card.interface_mtu():
             bed.must("setting the card's MTU", f"ip link set $FERRULE_NETDEV mtu {mtu}")

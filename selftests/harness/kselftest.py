@@ -2,7 +2,7 @@
 """Installs the selftests in the form that the kernel's run_kselftest.sh expects.
 
 That runner knows nothing of "ferrule-run:" lines, so each becomes a small
-script around lib/launch.py. Runs that need another machine are left out.
+script around lib/launch.py. Runs that need another machine or libferrule are left out.
 """
 
 import shlex
@@ -39,6 +39,7 @@ def main() -> int:
             shutil.copy(module, collection / "kmod")
 
     runs = [run for run in catalog.runs() if run.machine == Machine() and not run.only_full]
+    runs = [run for run in runs if run.provider != "ferrule"]
     seen: Counter[str] = Counter()
     listing = target / "kselftest-list.txt"
     lines = listing.read_text().split() if listing.exists() else []

@@ -67,7 +67,7 @@ def _checkpatch() -> None:
     def complaints(path: Path) -> str:
         # These ask for what only the kernel has, or forbid what programs need.
         user = "SPLIT_STRING,VOLATILE,PREFER_DEFINED_ATTRIBUTE_MACRO,PREFER_KERNEL_TYPES,STRCPY"
-        user += ",STRNCPY,SSCANF_TO_KSTRTO,NAKED_SSCANF"
+        user += ",STRNCPY,SSCANF_TO_KSTRTO,NAKED_SSCANF,USE_NEGATIVE_ERRNO"
         in_kernel = "rust" in path.parts or "kmod" in path.parts
         try:
             steps.output(script, *([] if in_kernel else ["--ignore", user]), "--file", path)

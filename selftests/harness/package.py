@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import archive, kernel, paths, results, root, steps, testbed
+from . import archive, kernel, paths, provider, results, root, steps, testbed
 from .kernel import Kernel
 from .results import Report
 from .testbed import Setup
@@ -47,7 +47,8 @@ exec /busybox switch_root /root /mnt/init.sh
 def build() -> list[Path]:
     """Make the Debian package and the source archive, and return their paths in that order."""
     shutil.rmtree(DIST, ignore_errors=True)
-    steps.step("packaging", ["tools/packaging/build.sh", DIST], paths.LOGS / "package-build.log")
+    command = ["env", f"RDMA_CORE={provider.rdma_core()}", "tools/packaging/build.sh", DIST]
+    steps.step("packaging", command, paths.LOGS / "package-build.log")
     return [*DIST.glob("*.deb"), *DIST.glob("*.tar.gz")]
 
 
@@ -81,11 +82,13 @@ def _system() -> Iterator[Path]:
 
 @contextlib.contextmanager
 def _with_traffic(booted: Kernel, system: Path, name: str) -> Iterator[testbed.Testbed]:
-    """A guest in which the installed module has moved data, pinned and on demand."""
+    """A guest in which the installed module has moved data, on both providers."""
     with testbed.booted(Setup(booted, root=system), f"package-{name}") as bed:
-        bed.load()
-        for option in ("", "-o"):
-            bed.must(f"ibv_rc_pingpong {option}", f"set -- {option}\n{_TRAFFIC}")
+        for each in ("ferrule", "rxe"):
+            bed.load("", each)
+            for option in ("", "-o"):
+                what = f"ibv_rc_pingpong {option} on the provider {each}"
+                bed.must(what, f"set -- {option}\n{_TRAFFIC}")
         yield bed
         bed.finish()
 
@@ -169,13 +172,14 @@ def _source() -> None:
         cd /srv/clone
         make -j"$(nproc)" KDIR="$entry/build"
         make KDIR="$entry/build" modules_install
+        make -C tools/provider RDMA_CORE="$5" install
         make -j"$(nproc)" -C /srv/archive/selftests install \\
             KDIR="$entry/build" KSRC="$source" INSTALL_PATH=/opt/kselftest
         rm -rf /srv/clone /srv/archive
     """
     with _system() as system:
         places = (paths.CHECKOUT, tarball, booted.entry, kernel.unpacked_source())
-        _inside(system, "installing from source", script, *places)
+        _inside(system, "installing from source", script, *places, provider.rdma_core())
         # One test for each kind of file that is installed; "make test" runs them all.
         listed = (system / "opt/kselftest/kselftest-list.txt").read_text().split()
         sample = [next(test for test in listed if f":{name}" in test) for name in _KSELFTESTS]

@@ -18,6 +18,11 @@ def _file_name(*words: str) -> str:
     return re.sub(r"[^\w.=]+", "-", " ".join(words).strip())
 
 
+def _load(run: Run) -> tuple[str, str]:
+    """What runs must have in common to share one load of the module."""
+    return run.provider or "", run.module
+
+
 def _run_one(bed: Testbed, setup: Setup, run: Run, report: Report, verbose: bool) -> bool:
     kernel = setup.kernel.name
     program = run.source if run.source.suffix == ".py" else paths.BUILD / kernel / run.test
@@ -45,7 +50,7 @@ def _run_boot(setup: Setup, queue: list[Run], report: Report, verbose: bool) -> 
     name = _file_name(setup.kernel.name, queue[0].title)
     with testbed.booted(setup, name) as bed:
         while queue:
-            bed.load(queue[0].module)
+            bed.load(queue[0].module, queue[0].provider)
             if not _run_one(bed, setup, queue.pop(0), report, verbose):
                 return
         report.attempt(f"[{setup.kernel.name}] clean unload", bed.finish)
@@ -54,14 +59,14 @@ def _run_boot(setup: Setup, queue: list[Run], report: Report, verbose: bool) -> 
 def run_all(setup: Setup, runs: Sequence[Run], report: Report, verbose: bool) -> None:
     """Run tests on one kernel. `verbose` shows their output as it comes."""
     for machine in dict.fromkeys(run.machine for run in runs):
-        queue = sorted((run for run in runs if run.machine == machine), key=lambda run: run.module)
+        queue = sorted((run for run in runs if run.machine == machine), key=_load)
         while queue:
             try:
                 _run_boot(dataclasses.replace(setup, machine=machine), queue, report, verbose)
             except steps.Error as error:
                 # The guest or the module did not come up: runs that need the same would not.
-                module = queue[0].module
+                load = _load(queue[0])
                 report.fail(f"[{setup.kernel.name}] {queue.pop(0).title}", error)
-                for run in [run for run in queue if run.module == module]:
+                for run in [run for run in queue if _load(run) == load]:
                     queue.remove(run)
                     report.record(f"[{setup.kernel.name}] {run.title}", Result(failed=["not run"]))

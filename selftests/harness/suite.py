@@ -15,6 +15,7 @@ from . import (
     kunit,
     lint,
     package,
+    provider,
     runner,
     selfcheck,
     sim,
@@ -51,6 +52,8 @@ def _on_kernel(
             build.module(setup.kernel)
         if runs:
             build.test_modules(setup.kernel)
+            if any((run.provider or setup.provider) == "ferrule" for run in runs):
+                provider.build()
             compiled = {str(build.USER / run.test) for run in runs if run.source.suffix == ".c"}
             build.programs(setup.kernel, ["helpers", *sorted(compiled)])
     except steps.Error as error:
@@ -80,6 +83,9 @@ def _in_guests(
             long = setup.long or (full and name == "default")
             here = dataclasses.replace(setup, kernel=kernel.ensure(name), long=long)
             _on_kernel(here, chosen, unit, report, verbose)
+            if full and name == "default" and setup.provider != "ferrule":
+                short = dataclasses.replace(here, long=setup.long)
+                _on_kernel(short, catalog.twins(chosen), False, report, verbose)
     smoke = [run for run in runs if run.test in SMOKE_TESTS and run.machine == Machine()]
     if full and (smoke or unit):
         _smoke(setup, smoke, unit, report, verbose)

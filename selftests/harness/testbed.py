@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import build, machine, paths, steps
+from . import build, machine, paths, provider, steps
 from .guest import Guest, Outcome
 from .kernel import Kernel
 from .machine import Machine
@@ -28,6 +28,7 @@ class Setup:
     kernel: Kernel
     machine: Machine = Machine()
     driver: str = "ferrule"
+    provider: str = "rxe"
     long: bool = False
     terminal: bool = False
     root: Path | None = None
@@ -45,6 +46,7 @@ class Testbed:
         self._setup = setup
         self._guests = guests
         self._parameters = ""
+        self._provider = setup.provider
         self._directory = Path("/")
 
     def _environment(self, node: int) -> dict[str, str]:
@@ -61,6 +63,7 @@ class Testbed:
             "FERRULE_BUILD": str(paths.BUILD / setup.kernel.name),
             "FERRULE_DEV": DEVICES[setup.driver],
             "FERRULE_KERNEL": "debug" if setup.kernel.name == "debug" else "default",
+            "FERRULE_LINK_TYPE": provider.LINK_TYPES[self._provider],
             "FERRULE_MODULE": self._parameters,
             "FERRULE_NODE": str(node),
         }
@@ -116,12 +119,15 @@ class Testbed:
         if not setup.root:
             self._directory = paths.CHECKOUT
 
-    def load(self, parameters: str = "") -> None:
+    def load(self, parameters: str = "", other_provider: str | None = None) -> None:
         """Have the driver loaded with these parameters, and its device active."""
-        driver = self._setup.driver
+        driver, wanted = self._setup.driver, (parameters, other_provider or self._setup.provider)
         module = "ferrule $FERRULE_MODULE" if driver == "ferrule" else "rdma_rxe"
-        stale = "true" if parameters != self._parameters else "false"
-        self._parameters = parameters
+        kind = "$FERRULE_LINK_TYPE" if driver == "ferrule" else driver
+        stale = "true" if wanted != (self._parameters, self._provider) else "false"
+        self._parameters, self._provider = wanted
+        if self._provider == "ferrule" and not self._setup.root:
+            self.must("installing libferrule", provider.installation())
         self.must(
             f"loading {driver}",
             f"""
@@ -129,7 +135,7 @@ class Testbed:
             port=/sys/class/infiniband/$FERRULE_DEV/ports/1
             [ ! -e $port ] || exit 0
             modprobe {module}
-            rdma link add $FERRULE_DEV type {driver} netdev $FERRULE_NETDEV
+            rdma link add $FERRULE_DEV type {kind} netdev $FERRULE_NETDEV
             # There is no udev to do these.
             [ -e /dev/infiniband ] || modprobe ib_uverbs
             chmod 666 /dev/infiniband/*

@@ -17,6 +17,16 @@ const char *device_name(void)
 	return getenv("FERRULE_DEV") ?: "fer0";
 }
 
+const char *link_type(void)
+{
+	return getenv("FERRULE_LINK_TYPE") ?: "ferrule";
+}
+
+bool own_provider(void)
+{
+	return !strcmp(link_type(), "ferrule_native");
+}
+
 bool is_iwarp(const struct device *device)
 {
 	return device->context->device->transport_type == IBV_TRANSPORT_IWARP;

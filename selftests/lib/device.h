@@ -22,6 +22,9 @@ struct device {
 
 /* FERRULE_DEV, or fer0. */
 const char *device_name(void);
+/* FERRULE_LINK_TYPE, or ferrule; and whether that is the type that libferrule opens. */
+const char *link_type(void);
+bool own_provider(void);
 struct device *device_open(void);
 struct device *device_open_named(const char *name);
 /* The same context with another PD. Not to be closed. */

@@ -76,7 +76,7 @@ void use_preload(char **argv)
 {
 	char *path;
 
-	if (strstr(getenv("LD_PRELOAD") ?: "", PRELOAD))
+	if (own_provider() || strstr(getenv("LD_PRELOAD") ?: "", PRELOAD))
 		return;
 	CHECK_SYS(asprintf(&path, "%s/preload/" PRELOAD, getenv("FERRULE_BUILD") ?: ".."));
 	CHECK_SYS(access(path, R_OK));

@@ -26,7 +26,7 @@ struct key_info key_info(const struct device *device, uint32_t key);
 /* A numeric or boolean parameter of the loaded module. */
 long long module_parameter(const char *name);
 
-/* Starts the test again with libferrule-preload.so, unless it has that already. */
+/* Starts the test again with libferrule-preload.so, unless it has that or libferrule. */
 void use_preload(char **argv);
 
 #endif

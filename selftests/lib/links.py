@@ -9,7 +9,7 @@ from pathlib import Path
 
 from commands import Process, run, wait_for
 from ktap import Failure, check
-from settings import ADDRESS, DEVICE, GID_INDEX, NETDEV
+from settings import ADDRESS, DEVICE, GID_INDEX, LINK_TYPE, NETDEV
 
 PINGPONG_PORT = 18515
 
@@ -50,7 +50,8 @@ def wait_gid(device: str, address: str) -> int:
 
 
 def add(device: str, netdev: str, kind: str = "ferrule", ns: str | None = None) -> None:
-    """Add an RDMA link of type ferrule, rxe or siw. The kernel loads the driver."""
+    """Add a link of Ferrule, for the run's provider, or of rxe or siw. That loads the driver."""
+    kind = LINK_TYPE if kind == "ferrule" else kind
     run(["rdma", "link", "add", device, "type", kind, "netdev", netdev], ns=ns)
 
 

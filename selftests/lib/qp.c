@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Creates queue pairs and takes them through their states. */
+#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 
@@ -30,7 +31,53 @@ struct qp_options qp_defaults(enum ibv_qp_type type)
 
 const char *qp_type_name(enum ibv_qp_type type)
 {
-	return type == IBV_QPT_RC ? "RC" : type == IBV_QPT_UC ? "UC" : "UD";
+	return type == IBV_QPT_RC ? "RC" : type == IBV_QPT_UC ? "UC" :
+	       type == IBV_QPT_UD ? "UD" : "XRC";
+}
+
+struct qp_options qp_peer_options(const struct qp_options *options)
+{
+	struct qp_options peer = *options;
+
+	if (options->type == IBV_QPT_XRC_SEND) {
+		peer.type = IBV_QPT_XRC_RECV;
+		peer.send_ops = 0;
+	}
+	return peer;
+}
+
+struct ibv_xrcd *xrcd_open(struct device *device, int fd)
+{
+	struct ibv_xrcd_init_attr init = {
+		.comp_mask = IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS,
+		.fd = fd,
+		.oflags = O_CREAT,
+	};
+
+	return CHECK_PTR(ibv_open_xrcd(device->context, &init));
+}
+
+struct ibv_srq *xrc_srq_create(struct device *device, struct ibv_xrcd *xrcd, struct ibv_cq *cq)
+{
+	struct ibv_srq_init_attr_ex init = {
+		.attr = { .max_wr = 64, .max_sge = 4 },
+		.comp_mask = IBV_SRQ_INIT_ATTR_TYPE | IBV_SRQ_INIT_ATTR_PD |
+			     IBV_SRQ_INIT_ATTR_XRCD | IBV_SRQ_INIT_ATTR_CQ,
+		.srq_type = IBV_SRQT_XRC,
+		.pd = device->pd,
+		.xrcd = xrcd,
+		.cq = cq,
+	};
+
+	return CHECK_PTR(ibv_create_srq_ex(device->context, &init));
+}
+
+uint32_t srq_number(struct ibv_srq *srq)
+{
+	uint32_t number;
+
+	CHECK_OK(ibv_get_srq_num(srq, &number));
+	return number;
 }
 
 struct endpoint *endpoint_create(struct device *device, const struct qp_options *options)
@@ -52,11 +99,20 @@ struct endpoint *endpoint_create(struct device *device, const struct qp_options 
 					       endpoint, options->channel, 0));
 	init.recv_cq = CHECK_PTR(ibv_create_cq(device->context, 2 * init.cap.max_recv_wr + 1,
 					       endpoint, options->channel, 0));
-	endpoint->qp = CHECK_PTR(ibv_create_qp_ex(device->context, &init));
 	endpoint->device = device;
 	endpoint->send_cq = init.send_cq;
 	endpoint->recv_cq = init.recv_cq;
 	endpoint->options = *options;
+	if (options->type == IBV_QPT_XRC_RECV) {
+		init = (struct ibv_qp_init_attr_ex){
+			.qp_type = IBV_QPT_XRC_RECV,
+			.comp_mask = IBV_QP_INIT_ATTR_XRCD,
+			.xrcd = options->xrcd ?: xrcd_open(device, -1),
+		};
+		endpoint->options.xrcd = init.xrcd;
+		endpoint->options.srq = xrc_srq_create(device, init.xrcd, endpoint->recv_cq);
+	}
+	endpoint->qp = CHECK_PTR(ibv_create_qp_ex(device->context, &init));
 	endpoint->options.cap = init.cap;
 	return endpoint;
 }
@@ -67,6 +123,8 @@ struct qp_address endpoint_address(const struct endpoint *endpoint)
 		.gid = endpoint->device->gid,
 		.qpn = endpoint->qp->qp_num,
 		.psn = endpoint->options.psn,
+		.srqn = endpoint->options.type == IBV_QPT_XRC_RECV ?
+			srq_number(endpoint->options.srq) : 0,
 	};
 }
 
@@ -86,7 +144,8 @@ int endpoint_step(const struct endpoint *endpoint, enum ibv_qp_state to, struct 
 {
 	const struct qp_options *options = &endpoint->options;
 	bool connected = options->type != IBV_QPT_UD;
-	bool reliable = options->type == IBV_QPT_RC;
+	bool requests = options->type == IBV_QPT_RC || options->type == IBV_QPT_XRC_SEND;
+	bool responds = options->type == IBV_QPT_RC || options->type == IBV_QPT_XRC_RECV;
 	int mask = IBV_QP_STATE;
 
 	*attr = (struct ibv_qp_attr){
@@ -111,11 +170,13 @@ int endpoint_step(const struct endpoint *endpoint, enum ibv_qp_state to, struct 
 			(connected ? IBV_QP_ACCESS_FLAGS : IBV_QP_QKEY);
 	if (to == IBV_QPS_RTR && connected)
 		mask |= IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN;
-	if (to == IBV_QPS_RTR && reliable)
+	if (to == IBV_QPS_RTR && responds)
 		mask |= IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
 	if (to == IBV_QPS_RTS)
 		mask |= IBV_QP_SQ_PSN;
-	if (to == IBV_QPS_RTS && reliable)
+	if (to == IBV_QPS_RTS && responds)
+		mask |= IBV_QP_TIMEOUT;
+	if (to == IBV_QPS_RTS && requests)
 		mask |= IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
 			IBV_QP_MAX_QP_RD_ATOMIC;
 	return mask;
@@ -171,6 +232,8 @@ enum ibv_qp_state endpoint_state(const struct endpoint *endpoint)
 void endpoint_destroy(struct endpoint *endpoint)
 {
 	CHECK_OK(ibv_destroy_qp(endpoint->qp));
+	if (endpoint->options.type == IBV_QPT_XRC_RECV)
+		CHECK_OK(ibv_destroy_srq(endpoint->options.srq));
 	CHECK_OK(ibv_destroy_cq(endpoint->send_cq));
 	CHECK_OK(ibv_destroy_cq(endpoint->recv_cq));
 	if (endpoint->ah)
@@ -187,7 +250,9 @@ struct pair pair_connect(struct endpoint *a, struct endpoint *b)
 
 struct pair pair_create(struct device *device, const struct qp_options *options)
 {
-	return pair_connect(endpoint_create(device, options), endpoint_create(device, options));
+	struct qp_options peer = qp_peer_options(options);
+
+	return pair_connect(endpoint_create(device, options), endpoint_create(device, &peer));
 }
 
 struct pair pair_new(struct device *device, enum ibv_qp_type type)

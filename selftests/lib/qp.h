@@ -11,6 +11,8 @@ struct qp_options {
 	enum ibv_qp_type type;
 	struct ibv_qp_cap cap;
 	struct ibv_srq *srq;
+	/* Of an XRC target, which gets a new one if this is NULL, and always an SRQ in it. */
+	struct ibv_xrcd *xrcd;
 	/* For both CQs. */
 	struct ibv_comp_channel *channel;
 	/* IBV_QP_EX_WITH_*: not 0 makes an extended QP. */
@@ -29,6 +31,8 @@ struct qp_address {
 	union ibv_gid gid;
 	uint32_t qpn;
 	uint32_t psn;
+	/* An XRC target's. */
+	uint32_t srqn;
 };
 
 struct endpoint {
@@ -48,6 +52,14 @@ struct pair {
 /* 64 entries of 4 SGEs, all rights, generous retries, a PSN about to wrap. */
 struct qp_options qp_defaults(enum ibv_qp_type type);
 const char *qp_type_name(enum ibv_qp_type type);
+
+/* The same options, but for a target if they are an XRC initiator's. */
+struct qp_options qp_peer_options(const struct qp_options *options);
+
+/* Shared by whoever opens @fd's file; private if that is -1. */
+struct ibv_xrcd *xrcd_open(struct device *device, int fd);
+struct ibv_srq *xrc_srq_create(struct device *device, struct ibv_xrcd *xrcd, struct ibv_cq *cq);
+uint32_t srq_number(struct ibv_srq *srq);
 
 /* Leaves the QP in RESET. */
 struct endpoint *endpoint_create(struct device *device, const struct qp_options *options);

@@ -6,6 +6,9 @@ from pathlib import Path
 
 DEVICE = os.environ.get("FERRULE_DEV", "fer0")
 BUILD = Path(os.environ.get("FERRULE_BUILD", Path(__file__).resolve().parent.parent))
+LINK_TYPE = os.environ.get("FERRULE_LINK_TYPE", "ferrule")
+# Whether programs open the device through libferrule, and not the stock provider.
+OWN_PROVIDER = LINK_TYPE == "ferrule_native"
 LONG = os.environ.get("FERRULE_LONG") == "1"
 DEBUG_KERNEL = os.environ.get("FERRULE_KERNEL") == "debug"
 

@@ -24,6 +24,7 @@ struct ibv_send_wr make_request(const struct endpoint *endpoint, enum ibv_wr_opc
 		.send_flags = IBV_SEND_SIGNALED,
 		.sg_list = local,
 		.num_sge = local ? 1 : 0,
+		.qp_type.xrc.remote_srqn = endpoint->peer.srqn,
 	};
 
 	if (endpoint->options.type == IBV_QPT_UD) {

@@ -158,8 +158,8 @@ static bool has_address(void)
 static void restore_link(void)
 {
 	shell("modprobe ferrule $FERRULE_MODULE");
-	shell("test -e /sys/class/infiniband/%1$s || rdma link add %1$s type ferrule netdev veth0",
-	      device_name());
+	shell("test -e /sys/class/infiniband/%1$s || rdma link add %1$s type %2$s netdev veth0",
+	      device_name(), link_type());
 	WAIT_FOR(has_address());
 }
 

@@ -6,6 +6,7 @@
  *
  * ferrule-run:
  * ferrule-run: module="local_copy=0"
+ * ferrule-run: provider=ferrule
  */
 #include <fcntl.h>
 #include <glob.h>
@@ -254,6 +255,55 @@ static int attach_multicast(void)
 	return error;
 }
 
+static int open_xrcd(void)
+{
+	struct ibv_xrcd_init_attr init = {
+		IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS, -1, O_CREAT
+	};
+
+	return ATTEMPT_CREATE(ibv_open_xrcd(device->context, &init), ibv_close_xrcd);
+}
+
+static int create_xrc_srq(void)
+{
+	struct ibv_srq_init_attr_ex init = {
+		.attr = { .max_wr = 4, .max_sge = 1 }, .srq_type = IBV_SRQT_XRC,
+		.pd = device->pd, .xrcd = xrcd_open(device, -1), .cq = pair.a->recv_cq,
+		.comp_mask = IBV_SRQ_INIT_ATTR_TYPE | IBV_SRQ_INIT_ATTR_PD |
+			     IBV_SRQ_INIT_ATTR_XRCD | IBV_SRQ_INIT_ATTR_CQ,
+	};
+
+	return ATTEMPT_CREATE(ibv_create_srq_ex(device->context, &init), ibv_destroy_srq);
+}
+
+static int create_xrc_target(void)
+{
+	struct ibv_qp_init_attr_ex init = {
+		.qp_type = IBV_QPT_XRC_RECV, .comp_mask = IBV_QP_INIT_ATTR_XRCD,
+		.xrcd = xrcd_open(device, -1),
+	};
+
+	return ATTEMPT_CREATE(ibv_create_qp_ex(device->context, &init), ibv_destroy_qp);
+}
+
+static int alloc_dm(void)
+{
+	struct ibv_alloc_dm_attr size = { .length = SIZE };
+
+	return ATTEMPT_CREATE(ibv_alloc_dm(device->context, &size), ibv_free_dm);
+}
+
+static int register_dm(void)
+{
+	struct ibv_alloc_dm_attr size = { .length = SIZE };
+	struct ibv_dm *dm = CHECK_PTR(ibv_alloc_dm(device->context, &size));
+	int error = ATTEMPT_CREATE(ibv_reg_dm_mr(device->pd, dm, 0, SIZE, IBV_ACCESS_ZERO_BASED),
+				   ibv_dereg_mr);
+
+	CHECK_OK(ibv_free_dm(dm));
+	return error;
+}
+
 static int prefetch(void)
 {
 	struct buffer *cold = buffer_new(device, IMPLICIT, SIZE);
@@ -401,6 +451,13 @@ int main(void)
 		RUN(attach_multicast, in_this_thread, "joining a multicast group");
 		RUN(prefetch, in_this_thread, "prefetching");
 		ktap_run(in_link_creation, "adding a link");
+	}
+	if (own_provider() && read_number(LOCAL_COPY_PARAMETER)) {
+		RUN(open_xrcd, in_this_thread, "opening an XRC domain");
+		RUN(create_xrc_srq, in_this_thread, "creating an XRC SRQ");
+		RUN(create_xrc_target, in_this_thread, "creating an XRC target");
+		RUN(alloc_dm, in_this_thread, "allocating device memory");
+		RUN(register_dm, in_this_thread, "registering device memory");
 	}
 	spare_nothing(false);
 	spare_remove();

@@ -325,10 +325,14 @@ int main(void)
 	ktap_run(keys_of_another_process, "another process's keys are useless");
 	ktap_run(dma_keys, "the kernel's DMA keys are useless");
 	ktap_run(released_key, "a released key is useless");
-	ktap_run(requests_beyond_their_entry, "a request cannot reach past its ring entry");
-	ktap_run(kernel_only_requests, "fast registration and address handle 0 are refused");
+	/* own_abi.c has these for the other layout. */
+	if (!own_provider()) {
+		ktap_run(requests_beyond_their_entry, "a request cannot reach past its ring entry");
+		ktap_run(kernel_only_requests,
+			 "fast registration and address handle 0 are refused");
+		ktap_run(completions_carry_nothing_else, "a completion has no stray bytes");
+	}
 	ktap_run(new_rings_are_blank, "new rings are blank");
-	ktap_run(completions_carry_nothing_else, "a completion has no stray bytes");
 	ktap_run(rings_of_another_context, "another context's rings cannot be mapped");
 	ktap_run(locked_memory_limit, "RLIMIT_MEMLOCK holds");
 	ktap_run(diagnostics_are_for_root, "the debugfs files are root's alone");

@@ -1,9 +1,13 @@
 #!/usr/bin/env python3
 # SPDX-License-Identifier: GPL-2.0
-"""rdma-core's own suite passes, with the preload library, and skips only what is listed.
+"""rdma-core's own suite passes, and skips only what is listed.
+
+The stock provider has the preload library, and libferrule has none.
 
 ferrule-run: timeout=900
 ferrule-run: module="local_copy=0" timeout=900
+ferrule-run: provider=ferrule timeout=900
+ferrule-run: provider=ferrule module="local_copy=0" timeout=900 only=full
 ferrule-run: module="check=1" timeout=1800 only=full
 ferrule-run: module="check=1 local_copy=0" timeout=1800 only=full
 """
@@ -20,7 +24,7 @@ import driver
 import ktap
 import links
 from commands import run
-from settings import BUILD, DEVICE, LONG
+from settings import BUILD, DEVICE, LONG, OWN_PROVIDER
 
 HERE = Path(__file__).parent
 HUGE_PAGES = Path("/proc/sys/vm/nr_hugepages")
@@ -41,7 +45,8 @@ def run_suite(device, tests=(), ns=None, env=None):
 
 @cache
 def on_ferrule():
-    return run_suite(DEVICE, env={"LD_PRELOAD": str(BUILD / "preload/libferrule-preload.so")})
+    preload = {"LD_PRELOAD": str(BUILD / "preload/libferrule-preload.so")}
+    return run_suite(DEVICE, env=None if OWN_PROVIDER else preload)
 
 
 def having(wanted, results):
@@ -58,7 +63,9 @@ def nothing_fails():
 
 def skips_are_those_listed():
     lines = (HERE / "rdma_core.skips").read_text().splitlines()
-    patterns = [line for line in lines if line and not line.startswith("#")]
+    if OWN_PROVIDER:
+        del lines[lines.index("[stock provider]") :]
+    patterns = [line for line in lines if line and line[0] not in "#["]
     skipped = having("skip", on_ferrule())
     listed = {name for name in on_ferrule() if any(fnmatchcase(name, p) for p in patterns)}
     expect_none({name: skipped[name] for name in skipped.keys() - listed}, "new skips")
@@ -88,6 +95,6 @@ def rxe_passes_nothing_more():
 cases = [nothing_fails, skips_are_those_listed]
 if driver.parameter("check") == "1":
     cases.append(findings_are_those_known)
-elif driver.parameter("local_copy") == "1":
+elif driver.parameter("local_copy") == "1" and not OWN_PROVIDER:
     cases.append(rxe_passes_nothing_more)
 ktap.main(cases)

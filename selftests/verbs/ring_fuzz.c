@@ -9,6 +9,7 @@
  *
  * ferrule-run: timeout=900
  * ferrule-run: module="local_copy=0" timeout=900
+ * ferrule-run: provider=ferrule timeout=900
  */
 #include <pthread.h>
 #include <rdma/ib_user_verbs.h>
@@ -26,6 +27,13 @@ static struct device *device;
 static struct buffer *regions[REGIONS];
 static struct ibv_mw *window;
 static unsigned long posted, statuses[IBV_WC_GENERAL_ERR + 1];
+
+/* A request in rxe's form, before it goes into a ring. */
+static union {
+	struct rxe_send_wqe send;
+	struct rxe_recv_wqe recv;
+	uint8_t room[sizeof(struct rxe_send_wqe) + SGES * sizeof(struct rxe_sge)];
+} draft;
 
 /* One pair of QPs, and what happens to it. */
 static struct rig {
@@ -119,8 +127,7 @@ static void make_send(uint64_t *random, struct rxe_send_wqe *entry)
 	if (wr->opcode < IBV_WR_RDMA_READ && entry->dma.length < 48 && !random_below(random, 4))
 		wr->send_flags |= IBV_SEND_INLINE;
 
-	/* The other thread may have rewritten the length already. */
-	remote = some_range(random, __atomic_load_n(&entry->dma.length, __ATOMIC_RELAXED) % SIZE);
+	remote = some_range(random, entry->dma.length);
 	entry->iova = remote.addr;
 	/* Every layout starts with the remote address. */
 	wr->wr.rdma.remote_addr = remote.addr;
@@ -147,10 +154,12 @@ static void make_send(uint64_t *random, struct rxe_send_wqe *entry)
 	}
 }
 
-/* Aims at the parts that mean something: most of a send entry is unused. */
+/* Aims at the parts that mean something: most of rxe's send entry is unused. */
 static void spoil_send(uint64_t *random, struct rxe_send_wqe *entry)
 {
-	if (random_below(random, 2))
+	if (own_provider())
+		spoil(random, entry, sizeof(struct ferrule_send_wqe) + 2 * sizeof(struct rxe_sge));
+	else if (random_below(random, 2))
 		spoil(random, &entry->wr, offsetof(struct rxe_send_wr, wr) + 32);
 	else
 		spoil(random, &entry->dma, sizeof(entry->dma) + 2 * sizeof(struct rxe_sge));
@@ -172,6 +181,7 @@ static void *rewrite(void *unused)
 		uint32_t *header[] = {
 			&shared->log2_elem_size, &shared->index_mask,
 			&shared->producer_index, &shared->consumer_index,
+			&((struct ferrule_ring *)shared)->awake,
 		};
 		uint32_t *word = header[random_below(&random, ARRAY_SIZE(header))], old;
 
@@ -184,6 +194,9 @@ static void *rewrite(void *unused)
 			spoil(&random, ring_entry(&rig.b.recv, rig.b.recv.shared->consumer_index),
 			      rig.b.recv.entry_size);
 			word = random_below(&random, 2) ? &entry->dma.num_sge : &entry->dma.length;
+			/* This one has the opcode, the flags and the count. */
+			if (own_provider())
+				word = (uint32_t *)&((struct ferrule_send_wqe *)entry)->opcode;
 		}
 		old = *word;
 		for (int i = 0; i < 200; i++)
@@ -202,11 +215,13 @@ static bool drain(const struct ring *ring)
 	bool failed = false;
 
 	for (uint32_t at = ring->shared->consumer_index; (at & ring->mask) != end; at++) {
-		struct ib_uverbs_wc *wc = ring_entry(ring, at);
+		void *entry = ring_entry(ring, at);
+		uint32_t status = own_provider() ? ((struct ferrule_cqe *)entry)->status :
+						   ((struct ib_uverbs_wc *)entry)->status;
 
-		CHECK_LE(wc->status, IBV_WC_GENERAL_ERR);
-		statuses[wc->status]++;
-		failed |= wc->status != IBV_WC_SUCCESS;
+		CHECK_LE(status, IBV_WC_GENERAL_ERR);
+		statuses[status]++;
+		failed |= status != IBV_WC_SUCCESS;
 	}
 	__atomic_store_n(&ring->shared->consumer_index, end, __ATOMIC_RELEASE);
 	return failed;
@@ -215,17 +230,19 @@ static bool drain(const struct ring *ring)
 static void one_round(uint64_t *random)
 {
 	for (int i = 0; i < BATCH && has_room(&rig.b.recv); i++) {
-		struct rxe_recv_wqe *entry = ring_next(&rig.b.recv);
+		void *entry;
 
-		fill_list(random, &entry->dma, SGES, 400);
+		fill_list(random, &draft.recv.dma, SGES, 400);
+		entry = ring_store_recv(&rig.b.recv, &draft.recv);
 		if (!random_below(random, 32))
 			spoil(random, entry, rig.b.recv.entry_size);
 		ring_publish(&rig.b.recv);
 	}
 	for (int i = 0; i < BATCH && has_room(&rig.a.send); i++, posted++) {
-		struct rxe_send_wqe *entry = ring_next(&rig.a.send);
+		void *entry;
 
-		make_send(random, entry);
+		make_send(random, &draft.send);
+		entry = ring_store_send(&rig.a.send, &draft.send);
 		while (!random_below(random, 12))
 			spoil_send(random, entry);
 		ring_publish(&rig.a.send);
@@ -268,7 +285,8 @@ static void one_rig(uint64_t *random, unsigned long number)
 		struct rxe_send_wqe *entry = ring_next(&rig.a.send);
 
 		post_send(sender, 0, IBV_WR_SEND, local_at(regions[OWN_PINNED], 0, 1), NO_REMOTE);
-		rig.ah_number = entry->wr.wr.ud.ah_num;
+		rig.ah_number = own_provider() ? ((struct ferrule_send_wqe *)entry)->addr :
+						 entry->wr.wr.ud.ah_num;
 	}
 	window = CHECK_PTR(ibv_alloc_mw(device->pd, IBV_MW_TYPE_1 + number % 2));
 

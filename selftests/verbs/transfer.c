@@ -4,6 +4,7 @@
  *
  * ferrule-run:
  * ferrule-run: module="local_copy=0"
+ * ferrule-run: provider=ferrule
  */
 #include <stdlib.h>
 #include <string.h>

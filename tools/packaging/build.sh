@@ -2,6 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0
 # Usage: build.sh DIRECTORY
 # Makes the source archive, and from that archive the Debian package.
+# RDMA_CORE may give the absolute path of rdma-core's source; otherwise it is fetched.
 set -eu
 mkdir -p "$1"
 out=$(realpath "$1")
@@ -14,6 +15,11 @@ trap 'rm -rf "$scratch"' EXIT
 sed -e '/^#/d' -e 's|^/|./|' -e 's|/$||' .gitignore >"$scratch/ignored"
 tar -czf "$scratch/$name.tar.gz" --exclude=./.git --exclude-from="$scratch/ignored" \
 	--sort=name --owner=0 --group=0 --transform="s|^\.|$name|S" .
+
+if [ -z "${RDMA_CORE:-}" ]; then
+	export RDMA_CORE="$scratch/rdma-core"
+	tools/provider/fetch-source.sh "$RDMA_CORE"
+fi
 
 tar -xf "$scratch/$name.tar.gz" -C "$scratch"
 cd "$scratch/$name"

@@ -45,14 +45,15 @@ struct rings rings_of(const struct endpoint *endpoint)
 {
 	struct ibv_srq *srq = endpoint->options.srq;
 	struct rings rings = {
-		.send = ring_behind(endpoint->qp, srq ? 0 : 1),
-		.recv = ring_behind(srq ? (void *)srq : endpoint->qp, 0),
+		.send = ring_behind(endpoint->qp, !srq && !own_provider()),
+		.recv = ring_behind(srq ? (void *)srq : endpoint->qp, !srq && own_provider()),
 		.send_cq = ring_behind(endpoint->send_cq, 0),
 		.recv_cq = ring_behind(endpoint->recv_cq, 0),
 	};
 
 	/* With the few SGEs that these tests ask for, this tells the two apart. */
-	CHECK_GE(rings.send.entry_size, sizeof(struct rxe_send_wqe));
+	CHECK_GE(rings.send.entry_size,
+		 own_provider() ? sizeof(struct ferrule_send_wqe) : sizeof(struct rxe_send_wqe));
 	CHECK_LE(rings.recv.entry_size, sizeof(struct rxe_send_wqe));
 	return rings;
 }
@@ -72,6 +73,66 @@ void ring_publish(const struct ring *ring)
 	uint32_t *producer = &ring->shared->producer_index;
 
 	__atomic_store_n(producer, (*producer + 1) & ring->mask, __ATOMIC_RELEASE);
+}
+
+static struct ferrule_send_wqe translate(const struct rxe_send_wqe *request)
+{
+	const struct rxe_send_wr *wr = &request->wr;
+	bool is_inline = wr->send_flags & IBV_SEND_INLINE;
+	struct ferrule_send_wqe wqe = {
+		.opcode = wr->opcode,
+		.flags = wr->send_flags,
+		.count = is_inline ? request->dma.length : request->dma.num_sge,
+		.addr = wr->wr.rdma.remote_addr,
+		.key = wr->wr.rdma.rkey,
+		.invalidate_rkey = wr->ex.invalidate_rkey,
+	};
+
+	if (wr->opcode == IBV_WR_ATOMIC_CMP_AND_SWP || wr->opcode == IBV_WR_ATOMIC_FETCH_AND_ADD) {
+		wqe.key = wr->wr.atomic.rkey;
+		wqe.atomic.compare_add = wr->wr.atomic.compare_add;
+	} else if (wr->opcode == IBV_WR_FLUSH) {
+		wqe.key = wr->wr.flush.rkey;
+		wqe.flush = (typeof(wqe.flush)){
+			request->dma.length, wr->wr.flush.type, wr->wr.flush.level
+		};
+	} else if (wr->opcode == IBV_WR_BIND_MW) {
+		wqe.key = wr->wr.mw.rkey;
+		wqe.target = wr->wr.mw.access;
+		wqe.bind = (typeof(wqe.bind)){
+			wr->wr.mw.length, wr->wr.mw.mr_lkey, wr->wr.mw.mw_rkey
+		};
+	} else if (wr->wr.ud.ah_num) {
+		wqe.addr = wr->wr.ud.ah_num;
+		wqe.target = wr->wr.ud.remote_qpn;
+		wqe.key = wr->wr.ud.remote_qkey;
+	}
+	return wqe;
+}
+
+static void *store(const struct ring *ring, const void *header, size_t size,
+		   const struct rxe_dma_info *dma)
+{
+	void *entry = ring_next(ring);
+
+	memcpy(mempcpy(entry, header, size), dma->sge, dma->num_sge * sizeof(*dma->sge));
+	return entry;
+}
+
+void *ring_store_send(const struct ring *ring, const struct rxe_send_wqe *request)
+{
+	struct ferrule_send_wqe own = translate(request);
+
+	return own_provider() ? store(ring, &own, sizeof(own), &request->dma) :
+				store(ring, request, sizeof(*request), &request->dma);
+}
+
+void *ring_store_recv(const struct ring *ring, const struct rxe_recv_wqe *request)
+{
+	struct ferrule_recv_wqe own = { .num_sge = request->dma.num_sge };
+
+	return own_provider() ? store(ring, &own, sizeof(own), &request->dma) :
+				store(ring, request, sizeof(*request), &request->dma);
 }
 
 int ring_doorbell(const struct endpoint *endpoint)

@@ -13,7 +13,7 @@
 
 struct name_attribute {
 	struct nlattr header;
-	char text[12];
+	char text[16];
 };
 
 #define NAME_ATTRIBUTE(type, name) { { sizeof(struct name_attribute), type }, name }
@@ -30,7 +30,7 @@ void spare_netdev_add(void)
 
 int spare_link_add(void)
 {
-	static const struct {
+	struct {
 		struct nlmsghdr header;
 		struct name_attribute names[3];
 	} request = {
@@ -41,7 +41,7 @@ int spare_link_add(void)
 		},
 		.names = {
 			NAME_ATTRIBUTE(RDMA_NLDEV_ATTR_DEV_NAME, SPARE_DEVICE),
-			NAME_ATTRIBUTE(RDMA_NLDEV_ATTR_LINK_TYPE, "ferrule"),
+			NAME_ATTRIBUTE(RDMA_NLDEV_ATTR_LINK_TYPE, ""),
 			NAME_ATTRIBUTE(RDMA_NLDEV_ATTR_NDEV_NAME, SPARE_NETDEV),
 		},
 	};
@@ -53,6 +53,7 @@ int spare_link_add(void)
 
 	if (fd < 0)
 		return errno;
+	strncpy(request.names[1].text, link_type(), sizeof(request.names[1].text) - 1);
 	if (send(fd, &request, sizeof(request), 0) < 0 || recv(fd, &reply, sizeof(reply), 0) < 0)
 		error = errno;
 	else

@@ -23,7 +23,9 @@ int main(int argc, char **argv)
 	device_use_address(device, argv[1]);
 	options.mtu = IBV_MTU_1024;
 	endpoint = endpoint_create(device, &options);
-	endpoint_connect(endpoint, (struct qp_address){ gid_of(argv[2]), atoi(argv[3]), options.psn });
+	endpoint_connect(endpoint, (struct qp_address){
+		.gid = gid_of(argv[2]), .qpn = atoi(argv[3]), .psn = options.psn
+	});
 	post_recv(endpoint, 0, local_at(buffer, PAGE, PAGE));
 	printf("%u %u %lu %u\n", endpoint->qp->qp_num, options.psn, (uintptr_t)buffer->data, buffer->mr->rkey);
 	fflush(stdout);

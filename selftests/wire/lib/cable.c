@@ -134,5 +134,7 @@ struct device *side_open(enum side side, bool ipv6)
 
 struct pair pair_between(struct device *a, struct device *b, const struct qp_options *options)
 {
-	return pair_connect(endpoint_create(a, options), endpoint_create(b, options));
+	struct qp_options peer = qp_peer_options(options);
+
+	return pair_connect(endpoint_create(a, options), endpoint_create(b, &peer));
 }

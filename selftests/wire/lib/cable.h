@@ -18,7 +18,7 @@ extern const char *const side_ipv4[SIDES];
 extern const char *const side_ipv6[SIDES];
 extern const char *const side_macs[SIDES];
 
-/* The kinds are "ferrule", "rxe", or NULL for no RDMA device. */
+/* The kinds are "ferrule", "ferrule_native", "rxe", or NULL for no RDMA device. */
 void cable_create(const char *left_kind, const char *right_kind);
 /* Removes whatever is left of the cable, and waits until it is gone. */
 void cable_destroy(void);

@@ -42,7 +42,9 @@ struct peer peer_open(bool ipv6)
 
 void peer_connect(const struct peer *peer, struct endpoint *endpoint)
 {
-	endpoint_connect(endpoint, (struct qp_address){ peer->gid, PEER_QPN, endpoint->options.psn });
+	endpoint_connect(endpoint, (struct qp_address){
+		.gid = peer->gid, .qpn = PEER_QPN, .psn = endpoint->options.psn
+	});
 }
 
 static uint32_t crc32(uint32_t crc, const uint8_t *bytes, size_t length)

@@ -33,7 +33,7 @@ struct qp_options traffic_options(enum ibv_qp_type type)
 {
 	struct qp_options options = qp_defaults(type);
 
-	if (type == IBV_QPT_RC) {
+	if (type == IBV_QPT_RC || type == IBV_QPT_XRC_SEND) {
 		options.send_ops = IBV_QP_EX_WITH_FLUSH | IBV_QP_EX_WITH_ATOMIC_WRITE;
 		options.access = ACCESS_SERVED;
 	}
@@ -216,6 +216,8 @@ static void check_placement(struct pair pair, enum ibv_wr_opcode opcode)
 				     i % 2 ? IBV_FLUSH_MR : IBV_FLUSH_RANGE);
 		else
 			ibv_wr_atomic_write(qp, remote.lkey, remote.addr, near->data + i * 8);
+		if (pair.a->options.type == IBV_QPT_XRC_SEND)
+			ibv_wr_set_xrc_srqn(qp, pair.a->peer.srqn);
 		CHECK_OK(ibv_wr_complete(qp));
 	}
 	for (size_t i = 0; i < WORDS; i++) {
