@@ -75,7 +75,7 @@ static void read_clocks(uint64_t clocks[2])
 
 	CHECK_OK(ibv_query_rt_values_ex(device->context, &values));
 	clock_gettime(CLOCK_REALTIME, &wall);
-	clocks[0] = ns(values.raw_clock);
+	clocks[0] = values.raw_clock.tv_nsec;
 	clocks[1] = ns(wall);
 }
 

@@ -34,9 +34,15 @@ static int query_port(struct ibv_context *context, uint8_t port, struct ibv_port
 
 static int query_clock(struct ibv_context *context, struct ibv_values_ex *values)
 {
+	struct timespec now;
+
 	if (!check_comp_mask(values->comp_mask, IBV_VALUES_MASK_RAW_CLOCK))
 		return EINVAL;
-	return values->comp_mask && clock_gettime(CLOCK_MONOTONIC, &values->raw_clock) ? errno : 0;
+	if (clock_gettime(CLOCK_MONOTONIC, &now))
+		return errno;
+	/* Cards put the whole counter in tv_nsec. */
+	values->raw_clock = (struct timespec){ .tv_nsec = now.tv_sec * 1000000000 + now.tv_nsec };
+	return 0;
 }
 
 static void free_context(struct ibv_context *ibv)

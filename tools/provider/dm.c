@@ -122,7 +122,10 @@ static struct ibv_mr *reg_dm_mr(struct ibv_pd *pd, struct ibv_dm *dm, uint64_t o
 	if (!mr)
 		return NULL;
 	error = ibv_cmd_reg_dm_mr(pd, &to_dm(dm)->ibv, offset, length, access, mr, NULL);
-	return error ? fer_fail(mr, error) : &mr->ibv_mr;
+	if (error)
+		return fer_fail(mr, error);
+	fer_note_registration(pd->context, mr->ibv_mr.lkey);
+	return &mr->ibv_mr;
 }
 
 const struct verbs_context_ops fer_dm_ops = {

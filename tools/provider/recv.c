@@ -77,6 +77,7 @@ static struct ibv_srq *create_srq_ex(struct ibv_context *context, struct ibv_srq
 	}
 	fer_lock_init(&srq->rq.lock, fer_needs_lock(attr->pd));
 	srq->rq.max_sge = attr->attr.max_sge;
+	srq->ibv.srq.srq_context = attr->srq_context;
 	return &srq->ibv.srq;
 }
 

@@ -47,7 +47,7 @@ pub(crate) struct Watched<'a> {
     pub(crate) recv_cq: &'a Cq,
 }
 
-#[pin_data]
+#[pin_data(PinnedDrop)]
 pub(crate) struct Watch {
     pub(super) checker: Arc<Checker>,
     process: Process,
@@ -70,6 +70,14 @@ pub(crate) struct Watch {
     pub(super) late: SpinLockBh<Late>,
     #[pin]
     pub(super) schedule: Mutex<Schedule>,
+}
+
+#[pinned_drop]
+impl PinnedDrop for Watch {
+    fn drop(self: Pin<&mut Self>) {
+        // A doorbell file's call can outlast the verb that destroys the queue pair.
+        queue_race::forget(&self, u64::MAX);
+    }
 }
 
 impl Watch {

@@ -9,7 +9,7 @@ use crate::{
     counters::Counter,
     ids::QpNumber,
     protocol::{service, state::is_sending, Cause, Effect, Half, Mismatch, Witness},
-    wire::Packet,
+    wire::{Op, Packet},
 };
 use core::fmt::{self, Display};
 use kernel::{prelude::*, time::Delta};
@@ -228,6 +228,8 @@ impl Cx<'_> {
     pub(super) fn journal_drop(self, half: Option<Half>, packet: &Packet<'_>) {
         let (state, origin) = (self.qp.state(), packet.origin);
         let mismatch = match half {
+            // An XRC target has no window to shrink.
+            None if packet.header.op == Op::Cnp => return,
             None if packet.header.service == service(self.qp.kind) => Some(Mismatch::Xrc),
             None => Some(Mismatch::Service {
                 is: self.qp.kind,
