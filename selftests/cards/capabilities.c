@@ -5,7 +5,9 @@
  *
  * ferrule-run:
  * ferrule-run: module="check=1 local_copy=0"
+ * ferrule-run: provider=ferrule
  */
+#include <fcntl.h>
 #include <stdio.h>
 
 #include "card.h"
@@ -42,6 +44,24 @@ static void objects(void)
 	CHECK_OK(try_attach(CHECK_PTR(try_qp(IBV_QPT_UD, NULL)), 1));
 	set_card("max_mcast_grp", 0);
 	CHECK_EQ(try_attach(CHECK_PTR(try_qp(IBV_QPT_UD, NULL)), 1), EOPNOTSUPP);
+}
+
+static void native_objects(void)
+{
+	struct ibv_xrcd_init_attr xrcd = {
+		.comp_mask = IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS,
+		.fd = -1,
+		.oflags = O_CREAT,
+	};
+	struct ibv_cq_init_attr_ex cq = { .cqe = 1, .wc_flags = IBV_WC_EX_WITH_COMPLETION_TIMESTAMP };
+	struct ibv_alloc_dm_attr dm = { .length = PAGE };
+
+	CHECK_REMOVED("xrc", ibv_open_xrcd(device->context, &xrcd), EOPNOTSUPP);
+	CHECK(!has(IBV_DEVICE_XRC));
+	CHECK_REMOVED("timestamps", ibv_create_cq_ex(device->context, &cq), EOPNOTSUPP);
+	CHECK_EQ(device->attr.completion_timestamp_mask, 0);
+	CHECK_REMOVED("max_dm_size", ibv_alloc_dm(device->context, &dm), EOPNOTSUPP);
+	CHECK_EQ(device->attr.max_dm_size, 0);
 }
 
 static void srq_resize(void)
@@ -235,6 +255,8 @@ int main(void)
 	char name[64];
 
 	run_case(objects, "kinds of object");
+	if (own_provider())
+		run_case(native_objects, "XRC, timestamps and device memory");
 	run_case(srq_resize, "resizing a shared receive queue");
 	run_case(on_demand_regions, "on-demand regions");
 	for (operation = operations; operation < operations + ARRAY_SIZE(operations); operation++)

@@ -108,7 +108,7 @@ static uint32_t some_opcode(uint64_t *random)
 		return random_below(random, IBV_WR_ATOMIC_WRITE + 1);
 	if (type == IBV_QPT_UD)
 		return IBV_WR_SEND + random_below(random, 2);
-	return random_below(random, type == IBV_QPT_RC ? IBV_WR_LOCAL_INV : IBV_WR_RDMA_READ);
+	return random_below(random, type == IBV_QPT_UC ? IBV_WR_RDMA_READ : IBV_WR_LOCAL_INV);
 }
 
 static void make_send(uint64_t *random, struct rxe_send_wqe *entry)
@@ -243,6 +243,10 @@ static void one_round(uint64_t *random)
 
 		make_send(random, &draft.send);
 		entry = ring_store_send(&rig.a.send, &draft.send);
+		if (rig.pair.a->options.type == IBV_QPT_XRC_SEND &&
+		    draft.send.wr.opcode != IBV_WR_BIND_MW)
+			((struct ferrule_send_wqe *)entry)->target =
+				srq_number(rig.pair.b->options.srq);
 		while (!random_below(random, 12))
 			spoil_send(random, entry);
 		ring_publish(&rig.a.send);
@@ -266,7 +270,8 @@ static void one_rig(uint64_t *random, unsigned long number)
 {
 	static const enum ibv_qp_type types[] = { IBV_QPT_RC, IBV_QPT_UC, IBV_QPT_RC, IBV_QPT_UD };
 	struct ibv_srq_init_attr shared = { .attr = { .max_wr = 64, .max_sge = SGES } };
-	struct qp_options options = extended_options(types[number % 4]);
+	bool xrc = own_provider() && number % 8 == 4;
+	struct qp_options options = extended_options(xrc ? IBV_QPT_XRC_SEND : types[number % 4]);
 	struct endpoint *sender;
 	pthread_t thread;
 
@@ -275,8 +280,9 @@ static void one_rig(uint64_t *random, unsigned long number)
 	options.rnr_retry = 1;
 	options.min_rnr_timer = 1;
 	sender = endpoint_create(device, &options);
-	if (number % 3 == 2)
+	if (number % 3 == 2 && !xrc)
 		rig.srq = CHECK_PTR(ibv_create_srq(device->pd, &shared));
+	options = qp_peer_options(&options);
 	options.srq = rig.srq;
 	rig.pair = pair_connect(sender, endpoint_create(device, &options));
 	rig.a = rings_of(rig.pair.a);

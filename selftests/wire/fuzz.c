@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Fuzzes live RC, UC and UD QPs with packets whose ICRC is right.
+ * Fuzzes live RC, UC, UD and XRC QPs with packets whose ICRC is right.
  *
  * Random bytes would die in the parser. So the peer holds a real conversation,
  * as requester and as responder, and damages some of its packets; a QP that
@@ -8,6 +8,7 @@
  * it. FERRULE_SEED picks another run.
  *
  * ferrule-run: timeout=900
+ * ferrule-run: provider=ferrule timeout=900
  */
 #include <fcntl.h>
 #include <string.h>
@@ -16,7 +17,7 @@
 #include "peer.h"
 
 enum { MTU = 256, SIZE = 3 * PAGE + 104, LONGEST = 4 * MTU, RECEIVES = 8, DAMAGE_ONE_IN = 12 };
-enum { RC, UC, UD, SERVICES };
+enum { RC, UC, UD, XRC, SERVICES };
 enum { PINNED_TARGET, ODP_TARGET, READ_ONLY, FOREIGN, LOCAL_ONLY, REGIONS };
 
 struct conversation {
@@ -27,11 +28,13 @@ struct conversation {
 };
 
 static struct conversation conversations[SERVICES];
+/* XRC is left out on the stock provider. */
+static int services;
 static struct buffer *regions[REGIONS];
 static struct peer peer;
 static uint64_t state;
 static uint8_t noise[LONGEST];
-static unsigned long sent, damaged, acks, naks, completions, resets;
+static unsigned long sent, damaged, acks, naks, completions, xrc_completions, resets;
 
 static uint64_t below(uint64_t bound)
 {
@@ -109,7 +112,7 @@ static void damage(struct packet *packet)
 		overwrite(packet, BTH_LENGTH + 8, other->mr->rkey, 4);
 		break;
 	case 6:
-		overwrite(packet, 5, conversations[below(SERVICES)].endpoint->qp->qp_num, 3);
+		overwrite(packet, 5, conversations[below(services)].endpoint->qp->qp_num, 3);
 		break;
 	default:
 		overwrite(packet, word, random_next(&state), 4);
@@ -131,10 +134,12 @@ static void send_packet(struct packet *packet)
 
 static void begin(struct packet *packet, int service, uint8_t opcode)
 {
-	static const uint8_t bits[SERVICES] = { 0, SERVICE_UC, SERVICE_UD };
+	static const uint8_t bits[SERVICES] = { 0, SERVICE_UC, SERVICE_UD, SERVICE_XRC };
 	struct conversation *c = &conversations[service];
 
 	packet_start(packet, bits[service] | opcode, c->endpoint->qp->qp_num, c->psn++);
+	if (service == XRC)
+		packet_put(packet, srq_number(c->endpoint->options.srq), 4);
 }
 
 /* Opcodes follow @first in the order middle, last, last with immediate, only, only with it. */
@@ -161,7 +166,7 @@ static void send_message(int service, uint8_t first)
 	} while (done < length);
 }
 
-static void send_single_request(void)
+static void send_single_request(int service)
 {
 	static const uint8_t opcodes[] = {
 		READ_REQUEST, READ_REQUEST, COMPARE_SWAP, FETCH_ADD, FLUSH, ATOMIC_WRITE,
@@ -171,7 +176,7 @@ static void send_single_request(void)
 	struct ibv_sge remote = remote_range(length, opcode == READ_REQUEST ? 1 : 8);
 	static struct packet packet;
 
-	begin(&packet, RC, opcode);
+	begin(&packet, service, opcode);
 	if (opcode == FLUSH)
 		packet_put(&packet, IBV_FLUSH_GLOBAL | below(2) << 4, 4);
 	if (opcode == SEND_ONLY_INVALIDATE)
@@ -184,7 +189,7 @@ static void send_single_request(void)
 	if (opcode == ATOMIC_WRITE)
 		packet_put_payload(&packet, noise, 8);
 	if (length)
-		conversations[RC].psn += (length - 1) / MTU;
+		conversations[service].psn += (length - 1) / MTU;
 	send_packet(&packet);
 }
 
@@ -231,6 +236,7 @@ static void hear(const struct packet *packet)
 {
 	uint32_t psn = packet_psn(packet);
 	uint8_t syndrome = packet->bytes[BTH_LENGTH];
+	struct conversation *c = &conversations[packet->bytes[0] >= SERVICE_XRC ? XRC : RC];
 
 	switch (packet->bytes[0]) {
 	case READ_REQUEST:
@@ -243,13 +249,14 @@ static void hear(const struct packet *packet)
 		respond(ACKNOWLEDGE, psn, 0);
 		break;
 	case ACKNOWLEDGE:
+	case SERVICE_XRC | ACKNOWLEDGE:
 		if (syndrome < RNR_NAK) {
 			acks++;
 			break;
 		}
 		naks++;
-		conversations[RC].psn = psn;
-		conversations[RC].failed |= syndrome > NAK_SEQUENCE;
+		c->psn = psn;
+		c->failed |= syndrome > NAK_SEQUENCE;
 	}
 }
 
@@ -263,6 +270,14 @@ static void restart(struct conversation *c)
 		continue;
 	while (!ibv_get_async_event(c->endpoint->device->context, &event))
 		ibv_ack_async_event(&event);
+	/* A reset leaves a shared queue its receives. */
+	if (c == &conversations[XRC]) {
+		struct qp_options options = c->endpoint->options;
+		struct device *device = c->endpoint->device;
+
+		endpoint_destroy(c->endpoint);
+		c->endpoint = endpoint_create(device, &options);
+	}
 	c->endpoint->options.psn = below(4) ? below(PSN_MASK) : PSN_MASK - below(20);
 	peer_connect(&peer, c->endpoint);
 	for (int i = 0; i < RECEIVES; i++)
@@ -282,6 +297,7 @@ static void reap(struct conversation *c)
 		if (wc.opcode == IBV_WC_RECV)
 			CHECK_LE(wc.byte_len, LONGEST);
 		completions++;
+		xrc_completions += c == &conversations[XRC];
 		post_recv(c->endpoint, 0, local_range(LONGEST));
 	}
 	while (CHECK_SYS(ibv_poll_cq(c->endpoint->send_cq, 1, &wc))) {
@@ -294,10 +310,13 @@ static void reap(struct conversation *c)
 
 static void set_up(void)
 {
-	static const enum ibv_qp_type types[SERVICES] = { IBV_QPT_RC, IBV_QPT_UC, IBV_QPT_UD };
+	static const enum ibv_qp_type types[SERVICES] = {
+		IBV_QPT_RC, IBV_QPT_UC, IBV_QPT_UD, IBV_QPT_XRC_RECV,
+	};
 	const unsigned int all = ACCESS_ALL | IBV_ACCESS_FLUSH_GLOBAL;
 	struct device *device = side_open(LEFT, false);
 
+	services = own_provider() ? SERVICES : XRC;
 	state = random_seed();
 	pattern_fill(noise, sizeof(noise), 99);
 	peer = peer_open(false);
@@ -307,7 +326,7 @@ static void set_up(void)
 	regions[READ_ONLY] = buffer_create(device, PINNED, 8, SIZE, IBV_ACCESS_REMOTE_READ);
 	regions[FOREIGN] = buffer_create(device_with_new_pd(device), PINNED, 8, SIZE, all);
 	regions[LOCAL_ONLY] = buffer_create(device, PINNED, 8, SIZE, IBV_ACCESS_LOCAL_WRITE);
-	for (int i = 0; i < SERVICES; i++) {
+	for (int i = 0; i < services; i++) {
 		struct qp_options options = qp_defaults(types[i]);
 
 		options.access = all;
@@ -329,19 +348,20 @@ static void fuzz(void)
 	device = conversations[RC].endpoint->device;
 	icrc_errors = counter(device, "icrc_errors");
 	while (sent < scaled(20000, 1000000)) {
-		int choice = below(10);
+		int choice = below(10), reliable = services > XRC && below(2) ? XRC : RC;
 
 		if (choice < 6)
-			send_message(choice / 2 % 2 ? UC : RC, choice % 2 ? SEND_FIRST : WRITE_FIRST);
+			send_message(choice / 2 % 2 ? UC : reliable,
+				     choice % 2 ? SEND_FIRST : WRITE_FIRST);
 		else if (choice < 8)
-			send_single_request();
+			send_single_request(reliable);
 		else if (choice < 9)
 			send_message(UD, SEND_FIRST);
 		else
 			post_work();
 		while (peer_receive(&peer, &packet, 0))
 			hear(&packet);
-		for (int i = 0; i < SERVICES; i++)
+		for (int i = 0; i < services; i++)
 			reap(&conversations[i]);
 	}
 	ktap_note("seed %lu: %lu packets, %lu damaged; %lu ACKs, %lu NAKs, %lu receives, %lu resets",
@@ -357,6 +377,8 @@ static void fuzz(void)
 	CHECK_GE(acks, sent / 20);
 	CHECK_GE(completions, sent / 20);
 	CHECK_GE(naks, sent / 1000);
+	if (services > XRC)
+		CHECK_GE(xrc_completions, sent / 200);
 }
 
 int main(void)

@@ -45,12 +45,15 @@ struct rings rings_of(const struct endpoint *endpoint)
 {
 	struct ibv_srq *srq = endpoint->options.srq;
 	struct rings rings = {
-		.send = ring_behind(endpoint->qp, !srq && !own_provider()),
-		.recv = ring_behind(srq ? (void *)srq : endpoint->qp, !srq && own_provider()),
 		.send_cq = ring_behind(endpoint->send_cq, 0),
 		.recv_cq = ring_behind(endpoint->recv_cq, 0),
 	};
 
+	if (endpoint->options.type != IBV_QPT_XRC_SEND)
+		rings.recv = ring_behind(srq ? (void *)srq : endpoint->qp, !srq && own_provider());
+	if (endpoint->options.type == IBV_QPT_XRC_RECV)
+		return rings;
+	rings.send = ring_behind(endpoint->qp, !srq && !own_provider());
 	/* With the few SGEs that these tests ask for, this tells the two apart. */
 	CHECK_GE(rings.send.entry_size,
 		 own_provider() ? sizeof(struct ferrule_send_wqe) : sizeof(struct rxe_send_wqe));

@@ -37,6 +37,7 @@ enum opcode {
 	ATOMIC_WRITE = 0x1d,
 	SERVICE_UC = 0x20,
 	SERVICE_UD = 0x60,
+	SERVICE_XRC = 0xa0,
 };
 
 enum syndrome { ACK = 0x1f, RNR_NAK = 0x20, NAK_SEQUENCE = 0x60 };
