@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Translation tables and memory cgroups: who pays, who reclaims, and who waits. */
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -102,10 +104,32 @@ static pid_t start_rdma(int *commands)
 	return child;
 }
 
+/* Numbers the sleep in which @pid is being throttled, or is 0 if it is not. */
+static long long throttled_sleep(pid_t pid)
+{
+	char path[64], *stack = read_text("/proc/%d/stack", pid);
+	char *stat = read_text("/proc/%d/stat", pid);
+	bool throttled = strstr(stack, "over_high") && strstr(stat, ") D ");
+
+	free(stack);
+	free(stat);
+	snprintf(path, sizeof(path), "/proc/%d/status", pid);
+	return throttled ? proc_field(path, "voluntary_ctxt_switches") : 0;
+}
+
+static bool registers_within_one_sleep_of(pid_t pid)
+{
+	long long sleep = throttled_sleep(pid);
+
+	if (!sleep)
+		return false;
+	buffer_free(buffer_new(device, PINNED, PAGE));
+	return throttled_sleep(pid) == sleep;
+}
+
 /* Pinning allocates many tables in one call, which takes minutes in a cgroup far over its limit. */
 static void throttled_cgroup_holds_up_nobody(void)
 {
-	long long events;
 	int commands;
 	pid_t rdma;
 
@@ -119,14 +143,12 @@ static void throttled_cgroup_holds_up_nobody(void)
 	cgroup_enter("", 0);
 	cgroup_set(FIRST, "memory.high", "1M");
 	cgroup_enter(FIRST, rdma);
-	events = cgroup_field(FIRST, "memory.events", "high");
 	dprintf(commands, "resource set frmr_pools dev %s pinned 0:200:0:0 %d\n", device->name,
 		PINNED_KEYS);
 	close(commands);
 	WAIT_FOR(pools_show("").pinned == PINNED_KEYS);
-	WAIT_FOR(cgroup_field(FIRST, "memory.events", "high") > events);
 
-	buffer_free(buffer_new(device, PINNED, PAGE));
+	WAIT_FOR(registers_within_one_sleep_of(rdma));
 	/* The keys reach their pool all together, when the call ends. */
 	CHECK_LE(pools_show("num_dma_blocks 512").idle, 2);
 	cgroup_set(FIRST, "memory.high", "max");
