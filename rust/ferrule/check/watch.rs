@@ -47,7 +47,7 @@ pub(crate) struct Watched<'a> {
     pub(crate) recv_cq: &'a Cq,
 }
 
-#[pin_data(PinnedDrop)]
+#[pin_data]
 pub(crate) struct Watch {
     pub(super) checker: Arc<Checker>,
     process: Process,
@@ -59,6 +59,7 @@ pub(crate) struct Watch {
     pub(super) slots: u32,
     /// This queue pair's part of the checker's count.
     pub(super) stores: Atomic<u64>,
+    _fills: queue_race::Owner,
     /// The part of the receive at hand that has no region, if any.
     #[pin]
     pub(super) orphan: SpinLockBh<Option<Range>>,
@@ -70,14 +71,6 @@ pub(crate) struct Watch {
     pub(super) late: SpinLockBh<Late>,
     #[pin]
     pub(super) schedule: Mutex<Schedule>,
-}
-
-#[pinned_drop]
-impl PinnedDrop for Watch {
-    fn drop(self: Pin<&mut Self>) {
-        // A doorbell file's call can outlast the verb that destroys the queue pair.
-        queue_race::forget(&self, u64::MAX);
-    }
 }
 
 impl Watch {
@@ -100,6 +93,7 @@ impl Watch {
             depth: qp.depth,
             slots,
             stores: Atomic::new(0),
+            _fills: queue_race::Owner::new(checker, qp.who.qp),
             orphan <- new_spinlock_bh!(None),
             pauses <- new_spinlock_bh!(Pauses::default()),
             gate <- new_spinlock_bh!(Gate::default()),

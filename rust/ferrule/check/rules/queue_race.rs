@@ -8,12 +8,12 @@ use crate::{
     check::{
         finding::Rule,
         posts::{overlap, Post},
-        Watch,
+        Checker, Watch,
     },
     ids::QpNumber,
     memory::Range,
 };
-use kernel::prelude::*;
+use kernel::{prelude::*, sync::Arc};
 
 const RULE: Rule = Rule {
     name: "queue-race",
@@ -38,6 +38,27 @@ pub(in crate::check) struct Fills(KVVec<Fill>);
 impl Fills {
     pub(in crate::check) fn new() -> Result<Self> {
         Ok(Self(KVVec::with_capacity(KEPT, GFP_KERNEL)?))
+    }
+}
+
+/// Removes a queue pair's buffers when it is dropped. A doorbell file's call can outlast the verb
+/// that destroys the queue pair, and add some.
+pub(in crate::check) struct Owner {
+    checker: Arc<Checker>,
+    qp: QpNumber,
+}
+
+impl Owner {
+    pub(in crate::check) fn new(checker: &Arc<Checker>, qp: QpNumber) -> Self {
+        let checker = checker.clone();
+        Self { checker, qp }
+    }
+}
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        let stays = |fill: &mut Fill| fill.qp != self.qp;
+        self.checker.fills.with(|Fills(fills)| fills.retain(stays));
     }
 }
 
