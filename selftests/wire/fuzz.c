@@ -384,7 +384,7 @@ static void fuzz(void)
 int main(void)
 {
 	ktap_time_limit = 850;
-	cable_create("ferrule", NULL);
+	cable_create(link_type(), NULL);
 	ktap_run(fuzz, "damaged packets write nothing that they may not");
 	cable_destroy();
 	return ktap_done();
