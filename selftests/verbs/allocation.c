@@ -423,6 +423,17 @@ static void spare_nothing(bool on)
 	write_text(on ? "0" : "2", DEBUGFS "fail_page_alloc/verbose");
 }
 
+/*
+ * If the RDMA core cannot allocate its handle to an XRC target, it leaks a reference
+ * to the domain and warns at close. The driver's allocations are charged to the
+ * memory cgroup and that one is not, so they come from different caches.
+ */
+static void spare_uncharged(bool on)
+{
+	shell("for cache in /sys/kernel/slab/kmalloc-cg-*; do echo %d > $cache/failslab; done", on);
+	write_text(on ? "1" : "0", DEBUGFS "failslab/cache-filter");
+}
+
 #define RUN(function, where, name) (step = (function), ktap_run(where, name))
 
 int main(void)
@@ -455,7 +466,9 @@ int main(void)
 	if (own_provider() && read_number(LOCAL_COPY_PARAMETER)) {
 		RUN(open_xrcd, in_this_thread, "opening an XRC domain");
 		RUN(create_xrc_srq, in_this_thread, "creating an XRC SRQ");
+		spare_uncharged(true);
 		RUN(create_xrc_target, in_this_thread, "creating an XRC target");
+		spare_uncharged(false);
 		RUN(alloc_dm, in_this_thread, "allocating device memory");
 		RUN(register_dm, in_this_thread, "registering device memory");
 	}
