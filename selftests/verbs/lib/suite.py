@@ -10,6 +10,7 @@ and preload a library.
 import gzip
 import importlib
 import json
+import multiprocessing
 import sys
 import tempfile
 import unittest
@@ -54,6 +55,8 @@ def outcome(test: unittest.TestCase, device: str) -> tuple[str, str]:
 
 def main(device: str, *wanted: str) -> None:
     """The JSON is the last line of the output."""
+    # Some tests hand a child process what cannot be pickled.
+    multiprocessing.set_start_method("fork")
     with tempfile.TemporaryDirectory() as top:
         unpack(Path(top, "tests"))
         sys.path[:0] = [top, f"{top}/tests"]
