@@ -45,9 +45,9 @@ def fio_verify():
 
 
 @contextlib.contextmanager
-def load(controller):
+def load(controller, *options):
     """fio, writing and verifying over and over."""
-    with Process(storage.fio_command(controller.disk, LOAD, "--loops=1000000")) as fio:
+    with Process(storage.fio_command(controller.disk, LOAD, "--loops=1000000", *options)) as fio:
         await_verification(controller, fio)
         yield fio
 
@@ -73,7 +73,8 @@ def link_deleted_under_load():
         with connection() as controller:
             with storage.opened(controller.disk, os.O_WRONLY | os.O_SYNC) as disk:
                 os.pwrite(disk, data, BULK)
-            with load(controller) as fio:
+            # A disk that is going has no size, and fio would verify its empty reads.
+            with load(controller, "--rw=randrw", "--verify=0") as fio:
                 links.delete(DEVICE)
                 output = fio.wait(check=False)
             ktap.contains(output, "io_u error")
