@@ -5,7 +5,8 @@
 
 #include "peer.h"
 
-enum { CNP = 0x81, CNP_RESERVED = 16, BECN = 0x40, RESERVED_OPCODE = 0x15, NAK_INVALID = 0x61 };
+enum { CNP = 0x81, CNP_RESERVED = 16, BECN = 0x40, RESERVED_OPCODE = 0x15 };
+enum { NAK_INVALID = 0x61, NAK_ACCESS };
 enum { ECT_0 = 2, CE = 3, CLASS = 104 };
 enum { PACKETS = 256, SIZE = PACKETS * PAGE, FIRST_WINDOW = 10, QUIET_MS = 300 };
 
@@ -197,6 +198,25 @@ static void a_read_keeps_to_the_window(void)
 	expect_packets(0, 0);
 }
 
+static void a_refusal_overtakes_a_response(void)
+{
+	static const uint8_t page[PAGE];
+	struct packet packet;
+	struct ibv_wc wc;
+
+	connect_peer(IBV_QPT_RC, 0);
+	post(IBV_WR_RDMA_READ, 2);
+	expect_packets(0, 1);
+	send_answer(1, NAK_ACCESS);
+	packet_start(&packet, RESPONSE_FIRST, qpn, psn);
+	packet_put(&packet, ACK, 1);
+	packet_put(&packet, 0, 3);
+	packet_put_payload(&packet, page, PAGE);
+	peer_send(&peer, &packet);
+	CHECK(poll_within(endpoint->send_cq, patience_ms(), &wc));
+	CHECK_EQ(wc.status, IBV_WC_REM_ACCESS_ERR);
+}
+
 static void a_cnp_shrinks_the_window(void)
 {
 	struct packet cnp;
@@ -308,6 +328,7 @@ int main(void)
 	ktap_run(a_card_gets_the_rest_again, "a peer that keeps none gets the rest again");
 	ktap_run(the_window_doubles, "the window starts at ten packets, and doubles");
 	ktap_run(a_read_keeps_to_the_window, "a long READ is asked for a window at a time");
+	ktap_run(a_refusal_overtakes_a_response, "a NAK that overtakes a response is kept");
 	ktap_run(a_cnp_shrinks_the_window, "a CNP shrinks the window");
 	ktap_run(a_mark_gets_a_cnp, "a marked packet gets a CNP, and answers claim no ECN");
 	ktap_run(uc_claims_no_ecn, "UC claims no ECN");

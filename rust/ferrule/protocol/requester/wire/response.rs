@@ -60,9 +60,7 @@ impl<P: Platform> Wire<P> {
 
         let before = sq.sequence.unacked();
         let mut outcome = flight.apply(cx, sq, packet);
-        if outcome == Outcome::Early
-            && !matches!(packet.header.op, Op::Ack(aeth) if aeth.syndrome != Syndrome::Ack)
-        {
+        if outcome == Outcome::Early && !asks_for_retry(packet) {
             flight.early.insert(cx, packet, Purpose::Gap);
         } else if outcome == Outcome::Taken && !flight.early.is_empty() {
             outcome = flight.apply_early(cx, sq);
@@ -94,6 +92,12 @@ impl<P: Platform> Wire<P> {
         self.flight.watch(cx, sq);
         true
     }
+}
+
+/// Whether this is a NAK that the responder would repeat. One that ends the connection comes once.
+fn asks_for_retry(packet: &Packet<'_>) -> bool {
+    matches!(packet.header.op, Op::Ack(aeth)
+        if matches!(aeth.syndrome, Syndrome::Rnr(_) | Syndrome::Nak(Nak::Sequence)))
 }
 
 /// Completes the requests before `end`. It stops at one whose response must have been lost.
