@@ -143,6 +143,14 @@ static void module_removed(void)
 	check_abandoned();
 }
 
+static void module_held(void)
+{
+	get_stuck();
+	shell("rmmod ferrule 2>&1 | grep -q 'in use'");
+	shell("rdma link delete %s", device_name());
+	check_abandoned();
+}
+
 static bool has_address(void)
 {
 	char path[128], gid[64] = "";
@@ -180,7 +188,10 @@ int main(void)
 	restore_link();
 	ktap_run(link_deleted_in_verb, "the link is deleted while a prefetch waits in its verb");
 	restore_link();
-	ktap_run(module_removed, "the module is removed during a fault");
+	if (own_provider())
+		ktap_run(module_held, "the doorbell holds the module during a fault");
+	else
+		ktap_run(module_removed, "the module is removed during a fault");
 	restore_link();
 	return ktap_done();
 }

@@ -272,6 +272,8 @@ static void memory_cgroup_pays(void)
 {
 	struct qp_options deep = qp_defaults(IBV_QPT_RC);
 	struct buffer *from, *to;
+	/* libferrule's entries are about half as long. */
+	size_t unit = own_provider() ? MIB / 2 : MIB;
 	long long before;
 
 	write_text("0", CGROUP "/cgroup.procs");
@@ -280,14 +282,14 @@ static void memory_cgroup_pays(void)
 	ktap_context("a CQ");
 	before = read_number(CGROUP "/memory.current");
 	CHECK_PTR(ibv_create_cq(device->context, 65535, NULL, NULL, 0));
-	CHECK_GE(read_number(CGROUP "/memory.current") - before, 3 * MIB);
+	CHECK_GE(read_number(CGROUP "/memory.current") - before, 3 * unit);
 
 	ktap_context("a QP");
 	deep.cap.max_send_wr = 16383;
 	deep.cap.max_send_sge = 32;
 	before = read_number(CGROUP "/memory.current");
 	endpoint_create(device, &deep);
-	CHECK_GE(read_number(CGROUP "/memory.current") - before, 16 * MIB);
+	CHECK_GE(read_number(CGROUP "/memory.current") - before, 16 * unit);
 
 	ktap_context("pages that the driver's workers fault in");
 	/* Or writing a guard could bring in half of a buffer as a huge page. */
