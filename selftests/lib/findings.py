@@ -2,6 +2,7 @@
 """What the checking mode has found on the device under test."""
 
 import contextlib
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -20,9 +21,15 @@ def take(device: str = DEVICE) -> str:
 
 
 @contextlib.contextmanager
-def none(device: str = DEVICE) -> Iterator[None]:
-    """Fail if the checking mode is on and finds something in the block."""
+def none(device: str = DEVICE, known: str | None = None) -> Iterator[list[str]]:
+    """Fail if the checking mode is on and finds something in the block.
+
+    Findings that contain the `known` text go into the list instead.
+    """
     take(device)
-    yield
-    found = take(device)
-    ktap.check(not found, f"the checking mode found:\n{found}")
+    excused: list[str] = []
+    yield excused
+    found = re.findall(r"^\S.*\n(?:\s.*\n)*", take(device), re.M)
+    excused += [each for each in found if known and known in each]
+    new = "".join(each for each in found if each not in excused)
+    ktap.check(not new, f"the checking mode found:\n{new}")

@@ -48,7 +48,8 @@ def ranks(settings, on_demand):
     }
     command = ["mpirun", "--allow-run-as-root", "--oversubscribe", "-n", 2, PROGRAM, ROUNDS, *SIZES]
     size = ROUNDS * sum(SIZES)
-    with traffic.carried(2 * size, on_demand=on_demand):
+    known = ucp.LATE_DATAGRAM if "UCX_TLS" in env else None
+    with traffic.carried(2 * size, on_demand=on_demand, known=known):
         output = run(command, env=env, timeout=300)
     for rank in range(2):
         ktap.contains(output, f"rank {rank} verified {size} bytes")

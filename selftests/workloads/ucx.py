@@ -45,7 +45,8 @@ def perftest(transport, on_demand):
             1,
             "-f",
         ]
-        with traffic.carried(size, on_demand=on_demand), Process(command, env=env) as server:
+        carried = traffic.carried(size, on_demand=on_demand, known=ucp.LATE_DATAGRAM)
+        with carried, Process(command, env=env) as server:
             server.wait_listening(CONTROL_PORT)
             output = run([*command, ADDRESS], env=env) + server.wait()
     ktap.check("UCX  ERROR" not in output, output)

@@ -20,15 +20,20 @@ _ERRORS = ("access_refused", "icrc_errors", "malformed_pkts", "retry_exceeded_er
 
 @contextlib.contextmanager
 def carried(
-    size: int, *, on_demand: bool = False, remote: bool = False, device: str = DEVICE
+    size: int,
+    *,
+    on_demand: bool = False,
+    remote: bool = False,
+    device: str = DEVICE,
+    known: str | None = None,
 ) -> Iterator[None]:
     """The block must move `size` bytes or more, by the path that the module's settings imply.
 
     `on_demand` says that it must fault pages in, and `remote` that its peer is another device.
-    In the checking mode it must have no finding.
+    In the checking mode it must have no finding but the `known` one, which is a refused access.
     """
     before = counters.read(device)
-    with findings.none(device):
+    with findings.none(device, known) as excused:
         yield
     moved = counters.since(before, device)
     ferrule = "local_bytes" in moved
@@ -41,6 +46,7 @@ def carried(
         equal(moved.get("local_bytes", 0), 0, "local_bytes")
     check(total >= size, f"{device} carried {total} bytes of {size}: {moved}")
     for name in _ERRORS:
-        equal(moved.get(name, 0), 0, name)
+        if not (excused and name == "access_refused"):
+            equal(moved.get(name, 0), 0, name)
     if ferrule:
         equal(moved["page_faults"] > 0, on_demand, "whether pages were faulted in")

@@ -6,6 +6,8 @@ from settings import DEVICE
 
 # RC needs UD beside it, to exchange addresses.
 TRANSPORTS = {"rc_verbs": "rc_verbs,ud_verbs", "ud_verbs": "ud_verbs"}
+# UCX releases its UD buffers before their queue pair; see checking.rst.
+LATE_DATAGRAM = "a message came for a receive whose key is not"
 
 
 def environment(transport: str, on_demand: bool) -> dict[str, str]:
