@@ -16,6 +16,7 @@ static const char *removal;
 
 static struct device *device;
 static unsigned long completed;
+static bool stop;
 
 struct stream {
 	enum ibv_qp_type type;
@@ -36,7 +37,8 @@ static void *run_stream(void *argument)
 						  remote_at(stream->buffer, SIZE)), *bad;
 	struct ibv_wc wc;
 
-	while (ibv_post_send(sender->qp, &request, &bad) != EIO) {
+	while (ibv_post_send(sender->qp, &request, &bad) != EIO &&
+	       !__atomic_load_n(&stop, __ATOMIC_RELAXED)) {
 		if (ibv_poll_cq(sender->send_cq, 1, &wc) == 1 && wc.status == IBV_WC_SUCCESS)
 			__atomic_fetch_add(&completed, 1, __ATOMIC_RELAXED);
 		usleep(500);
@@ -57,9 +59,12 @@ static void removed_under_traffic(void)
 	struct pair others = pair_new(bystander, IBV_QPT_RC);
 	struct buffer *buffer = buffer_new(bystander, PINNED, PAGE);
 	union ibv_gid group = { .raw = { [10] = 0xff, 0xff, 239, 1, 2, 3 } };
+	struct ibv_send_wr empty = { .opcode = IBV_WR_SEND }, *bad;
 	struct ibv_async_event event;
+	struct pair idle;
 
 	device = spare_open();
+	idle = pair_new(device, IBV_QPT_RC);
 	for (size_t i = 0; i < ARRAY_SIZE(streams); i++) {
 		streams[i].pair = pair_new(device, streams[i].type);
 		streams[i].buffer = buffer_new(device, streams[i].paging, 2 * SIZE);
@@ -72,6 +77,8 @@ static void removed_under_traffic(void)
 	ktap_context("%s", removal);
 	shell("%s", removal);
 	WAIT_FOR(!spare_link_exists());
+	/* libferrule rings no doorbell for a queue that is full. */
+	__atomic_store_n(&stop, own_provider(), __ATOMIC_RELAXED);
 	for (size_t i = 0; i < ARRAY_SIZE(streams); i++) {
 		CHECK_OK(pthread_join(streams[i].thread, NULL));
 		check_guards(streams[i].buffer);
@@ -81,6 +88,7 @@ static void removed_under_traffic(void)
 		ibv_ack_async_event(&event);
 	} while (event.event_type != IBV_EVENT_DEVICE_FATAL);
 	CHECK(!ibv_alloc_pd(device->context));
+	CHECK_EQ(ibv_post_send(idle.a->qp, &empty, &bad), EIO);
 	move_bytes(others, IBV_WR_SEND, buffer, 0, buffer, 8, 8);
 }
 

@@ -25,7 +25,7 @@ impl rdma::soft::Doorbell for Doorbell {
                     .and_then(|(stacks, text)| stacks.intern(text));
                 let qp = {
                     let bh = &Bh::disable();
-                    let qp = self.bell.get(bh).ok_or(ENODEV)?.qps.get(bh, number.0);
+                    let qp = self.bell.get(bh).ok_or(EIO)?.qps.get(bh, number.0);
                     qp.filter(|qp| qp.context == Some(self.context.id)).cloned()
                 };
                 // Nothing keeps it from being destroyed meanwhile. It is then in the reset state.
