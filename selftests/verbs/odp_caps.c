@@ -6,6 +6,7 @@
  *
  * ferrule-run:
  * ferrule-run: module="local_copy=0"
+ * ferrule-run: provider=ferrule
  */
 #include <unistd.h>
 
@@ -16,6 +17,7 @@ enum {
 	UC_CAPS = UD_CAPS | IBV_ODP_SUPPORT_WRITE,
 	RC_CAPS = UC_CAPS | IBV_ODP_SUPPORT_READ | IBV_ODP_SUPPORT_ATOMIC |
 		  IBV_ODP_SUPPORT_FLUSH | IBV_ODP_SUPPORT_ATOMIC_WRITE,
+	XRC_CAPS = RC_CAPS & ~IBV_ODP_SUPPORT_RECV,
 };
 
 static enum ibv_qp_type type;
@@ -71,7 +73,9 @@ static void cold_srq_receive(void)
 {
 	struct ibv_srq_init_attr init = { .attr = { .max_wr = 4, .max_sge = 1 } };
 
-	connect_with(CHECK_PTR(ibv_create_srq(device->pd, &init)));
+	/* An XRC target has one already. */
+	if (type != IBV_QPT_XRC_SEND)
+		connect_with(CHECK_PTR(ibv_create_srq(device->pd, &init)));
 	send_between(PINNED, paging);
 }
 
@@ -181,6 +185,8 @@ static uint32_t caps_of(enum ibv_qp_type transport)
 		return advertised.odp_caps.per_transport_caps.rc_odp_caps;
 	if (transport == IBV_QPT_UC)
 		return advertised.odp_caps.per_transport_caps.uc_odp_caps;
+	if (transport == IBV_QPT_XRC_SEND)
+		return advertised.xrc_odp_caps;
 	return advertised.odp_caps.per_transport_caps.ud_odp_caps;
 }
 
@@ -190,17 +196,22 @@ static void advertises_all_and_no_more(void)
 	CHECK_EQ(caps_of(IBV_QPT_RC), RC_CAPS);
 	CHECK_EQ(caps_of(IBV_QPT_UC), UC_CAPS);
 	CHECK_EQ(caps_of(IBV_QPT_UD), UD_CAPS);
-	CHECK_EQ(advertised.xrc_odp_caps, 0);
+	CHECK_EQ(caps_of(IBV_QPT_XRC_SEND), own_provider() ? XRC_CAPS : 0);
 }
 
 int main(void)
 {
+	static const enum ibv_qp_type types[] = {
+		IBV_QPT_RC, IBV_QPT_UC, IBV_QPT_UD, IBV_QPT_XRC_SEND,
+	};
+
 	device = device_open();
 	advertised = device->attr;
 	device_close(device);
 
 	ktap_run(advertises_all_and_no_more, "every operation is advertised, and nothing else");
-	for (type = IBV_QPT_RC; type <= IBV_QPT_UD; type++) {
+	for (size_t t = 0; t < ARRAY_SIZE(types); t++) {
+		type = types[t];
 		for (size_t i = 0; i < ARRAY_SIZE(capabilities); i++) {
 			capability = &capabilities[i];
 			if (!(caps_of(type) & capability->bit))

@@ -12,7 +12,7 @@ struct qp_options extended_options(enum ibv_qp_type type)
 	options.send_ops = IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_SEND_WITH_IMM;
 	if (type != IBV_QPT_UD)
 		options.send_ops |= IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM;
-	if (type == IBV_QPT_RC)
+	if (type == IBV_QPT_RC || type == IBV_QPT_XRC_SEND)
 		options.send_ops |= IBV_QP_EX_WITH_RDMA_READ | IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP |
 				    IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD | IBV_QP_EX_WITH_FLUSH |
 				    IBV_QP_EX_WITH_ATOMIC_WRITE;
@@ -76,5 +76,7 @@ void post_operation(struct endpoint *endpoint, uint64_t id, struct operation op)
 		ibv_wr_set_sge(qp, op.local.lkey, op.local.addr, op.local.length);
 	if (endpoint->options.type == IBV_QPT_UD)
 		ibv_wr_set_ud_addr(qp, endpoint->ah, endpoint->peer.qpn, QKEY);
+	if (endpoint->options.type == IBV_QPT_XRC_SEND)
+		ibv_wr_set_xrc_srqn(qp, endpoint->peer.srqn);
 	CHECK_OK(ibv_wr_complete(qp));
 }
