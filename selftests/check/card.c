@@ -121,6 +121,14 @@ static void events_may_find_nothing(void)
 		/* An empty queue brings no event, and the next completion brings one. */
 		CHECK_OK(ibv_req_notify_cq(cq, 0));
 		CHECK(!takes_event(options.channel, 0));
+		post_recv(s.pair.b, OTHER, whole(s.spare));
+		CHECK_EQ(transfer(s.pair.a, IBV_WR_SEND, whole(s.local), NO_REMOTE), 0);
+		CHECK(takes_event(options.channel, patience_ms()));
+
+		/* That one brings no second event, though it still waits. */
+		CHECK_OK(ibv_req_notify_cq(cq, 0));
+		CHECK(!takes_event(options.channel, 0));
+		EXPECT_OK(cq, OTHER);
 		move_bytes(s.pair, IBV_WR_SEND, s.spare, 0, s.local, 0, 64);
 		CHECK(takes_event(options.channel, patience_ms()));
 	}

@@ -40,6 +40,8 @@ struct State {
     overrun: bool,
     /// How many completions it has ever taken.
     added: u64,
+    /// How many it had taken at its latest completion event.
+    announced: u64,
     /// A bit for each of the next arms that find completions waiting: whether it is answered at once.
     early: u16,
 }
@@ -88,7 +90,14 @@ impl Cq {
             None => Entries::Kernel(Fifo::new(check_size(entries)?)?),
         };
         let cq = pin_init!(Self {
-            state <- new_spinlock_irq!(State { entries, armed: None, overrun: false, added: 0, early: 0 }),
+            state <- new_spinlock_irq!(State {
+                entries,
+                armed: None,
+                overrun: false,
+                added: 0,
+                announced: 0,
+                early: 0,
+            }),
             upcall,
         });
         Arc::pin_init(cq, GFP_KERNEL_ACCOUNT)
@@ -137,6 +146,9 @@ impl Cq {
         state.added += u64::from(pushed.is_ok());
         let urgent = solicited || completion.status != Status::Success;
         let wake = state.armed.take_if(|arm| urgent || *arm == Arm::Next);
+        if wake.is_some() {
+            state.announced = state.added;
+        }
         drop(state);
 
         if pushed.is_err() {
@@ -165,10 +177,10 @@ impl Cq {
         let mut state = self.state.lock();
         state.armed = state.armed.max(Some(arm));
         let waiting = state.entries.len() != 0;
-        if state.early != 0 && waiting && arm == Arm::Next {
+        if state.early != 0 && waiting && state.announced != state.added && arm == Arm::Next {
             state.early = state.early.rotate_right(1);
             if state.early & 1 != 0 {
-                state.armed = None;
+                (state.armed, state.announced) = (None, state.added);
                 drop(state);
                 self.upcall.complete();
             }
@@ -176,8 +188,8 @@ impl Cq {
         waiting
     }
 
-    /// Has some arms, by the bits of `pattern`, bring an event for the completions that already
-    /// wait. A consumer that polls those after arming then finds nothing for the event.
+    /// Has some arms, by the bits of `pattern`, bring an event for the completions that have come
+    /// since the last. A consumer that polls those after arming then finds nothing for the event.
     pub(crate) fn answer_early(&self, pattern: u16) {
         self.state.lock().early = pattern;
     }
