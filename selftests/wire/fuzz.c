@@ -23,7 +23,7 @@ enum { PINNED_TARGET, ODP_TARGET, READ_ONLY, FOREIGN, LOCAL_ONLY, REGIONS };
 struct conversation {
 	struct endpoint *endpoint;
 	uint32_t psn;
-	unsigned int posted;
+	unsigned int posted, unanswered;
 	bool failed;
 };
 
@@ -138,8 +138,11 @@ static void begin(struct packet *packet, int service, uint8_t opcode)
 	struct conversation *c = &conversations[service];
 
 	packet_start(packet, bits[service] | opcode, c->endpoint->qp->qp_num, c->psn++);
-	if (service == XRC)
-		packet_put(packet, srq_number(c->endpoint->options.srq), 4);
+	if (service != XRC)
+		return;
+	packet_put(packet, srq_number(c->endpoint->options.srq), 4);
+	/* A gap gets one NAK, and no request or flushed receive would show that it was missed. */
+	c->failed |= ++c->unanswered > 100;
 }
 
 /* Opcodes follow @first in the order middle, last, last with immediate, only, only with it. */
@@ -238,6 +241,7 @@ static void hear(const struct packet *packet)
 	uint8_t syndrome = packet->bytes[BTH_LENGTH];
 	struct conversation *c = &conversations[packet->bytes[0] >= SERVICE_XRC ? XRC : RC];
 
+	c->unanswered = 0;
 	switch (packet->bytes[0]) {
 	case READ_REQUEST:
 		answer_read(psn, packet_get(packet, BTH_LENGTH + 12, 4));
