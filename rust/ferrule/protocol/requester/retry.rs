@@ -51,6 +51,8 @@ pub(super) struct Retry {
     /// The retries spent since the last progress.
     timeouts: u8,
     rnr_naks: u8,
+    /// The probes since the last sign of the peer. A pause ends a silence, but not this count.
+    probes: u8,
 }
 
 impl Retry {
@@ -91,7 +93,7 @@ impl Retry {
     /// Restores the retry counts.
     #[inline]
     pub(super) fn progressed(&mut self) {
-        (self.timeouts, self.rnr_naks) = (0, 0);
+        (self.timeouts, self.rnr_naks, self.probes) = (0, 0, 0);
     }
 
     /// Spends a retry on a timeout, if `allowed` leaves one.
@@ -103,7 +105,16 @@ impl Retry {
     /// Spends a retry on an RNR NAK, if `allowed` leaves one. The NAK shows that the peer is there.
     pub(super) fn spend_rnr(&mut self, allowed: u8) -> bool {
         (self.timeouts, self.rnr_naks) = (0, self.rnr_naks.saturating_add(1));
+        self.probes = 0;
         allowed == ENDLESS_RNR_RETRIES || self.rnr_naks <= allowed
+    }
+
+    pub(super) fn count_probe(&mut self) {
+        self.probes = self.probes.saturating_add(1);
+    }
+
+    pub(super) fn probes(&self) -> u8 {
+        self.probes
     }
 
     /// How many timeouts there were since the last progress.

@@ -165,6 +165,7 @@ impl<P: Platform> Wire<P> {
         if silence.length < timeout {
             if silence.probes != 0 {
                 cx.count(Counter::Retransmissions, 1);
+                sq.retry.count_probe();
                 flight.pace.congested(&sq.sequence);
                 flight.repair(sq, 1);
             }
@@ -200,9 +201,10 @@ impl<P: Platform> Flight<P> {
         if sq.retry.waits_for().is_some() || !sq.sequence.awaits_answer() {
             return;
         }
-        let in_time = |probe: &Delta| *probe < sq.period() && sq.retry.timeouts() == 0;
+        let left = PROBES.saturating_sub(sq.retry.probes());
+        let in_time = |probe: &Delta| left != 0 && *probe < sq.period() && sq.retry.timeouts() == 0;
         let (length, probes) = match self.pace.probe(&sq.sequence).filter(in_time) {
-            Some(probe) => (probe, PROBES),
+            Some(probe) => (probe, left),
             None => (sq.period(), 0),
         };
         let unacked = sq.sequence.unacked();
