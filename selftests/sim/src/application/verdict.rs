@@ -92,8 +92,9 @@ impl World {
             QpState::Error | QpState::Reset
         );
         // A responder keeps packets for a page in silence, unless RNR NAKs cost its peer nothing.
+        // That spends up to three retries.
         let impatient = scenario.rnr_retry != 7
-            && scenario.retry_cnt < 3
+            && self.disturbances() + 3 > scenario.retry_cnt.into()
             && self.counter(Counter::QpParks) != 0;
         let explained = match status {
             Status::Flushed => true,
