@@ -58,8 +58,9 @@ impl<P: Platform> Responder<P> {
         if is_earlier {
             self.repeat(cx, packet);
             // A page that is on its way keeps coming, and the packet that needs it will wait anew.
+            // One that needs a second page does not, as the RNR NAK for the first may be lost.
             if is_read {
-                self.stall = None;
+                self.stall.take_if(|stall| stall.psn != psn);
                 if self.run(cx) == Turn::More {
                     cx.continue_here();
                 }
