@@ -203,13 +203,21 @@ static int register_implicit(void)
 			      ibv_dereg_mr);
 }
 
+/* Only a pool that is empty allocates to take a key back, and earlier tests may have filled it. */
 static int deregister(void)
 {
-	struct ibv_mr *mr = register_memory(device, PINNED, to->data, SIZE, ACCESS_ALL);
-	int error = ATTEMPT(ibv_dereg_mr(mr));
+	uint64_t misses = counter(device, "key_cache_misses");
+	struct ibv_mr *held[1000];
+	size_t count = 0;
+	int error;
 
-	if (error)
-		CHECK_OK(ibv_dereg_mr(mr));
+	while (counter(device, "key_cache_misses") == misses) {
+		CHECK_LE(count, ARRAY_SIZE(held) - 1);
+		held[count++] = register_memory(device, PINNED, to->data, SIZE, ACCESS_ALL);
+	}
+	error = ATTEMPT(ibv_dereg_mr(held[count - 1]));
+	for (count -= !error; count; count--)
+		CHECK_OK(ibv_dereg_mr(held[count - 1]));
 	return error;
 }
 
