@@ -41,21 +41,25 @@ clean-files += rust/bindings/*.rmeta rust/rdma/*.rmeta
 
 # libclang does not know GCC's tuning flags, so it gets just those that decide
 # what the headers declare and how structures are laid out.
+bindgen-target-$(CONFIG_ARM64) := --target=aarch64-linux-gnu
+bindgen-target-$(CONFIG_X86_64) := --target=x86_64-linux-gnu
 bindgen-c-flags = -Wp,-MMD,$(depfile) $(NOSTDINC_FLAGS) $(LINUXINCLUDE) $(ccflags-y) \
+	$(bindgen-target-y) \
 	-include $(srctree)/include/linux/compiler_types.h \
 	$(filter -D% -std=% -fshort-wchar -funsigned-char,$(c_flags)) \
 	-fms-extensions -fno-builtin -w -D__BINDGEN__ -DMODULE
 
 bindgen-lists := $(src)/rust/bindings/shared.list $(areas:%=$(src)/rust/bindings/%.list)
 
+# Without rustfmt, bindgen's output is one long line.
 quiet_cmd_rdma_bindgen = BINDGEN $@
       cmd_rdma_bindgen = \
 	$(BINDGEN) $< $(shell grep -Ehv '^(\#|$$)' $(bindgen-lists)) --rust-target 1.85 \
 		--use-core --with-derive-default --ctypes-prefix ffi --no-layout-tests \
 		--no-debug '.*' --no-doc-comments --no-prepend-enum-name \
 		--default-non-copy-union-style manually_drop -o $@ -- $(bindgen-c-flags); \
-	sed -Ei -e 's/pub fn rdma_helper_(\w+)/\#[link_name = "rdma_helper_\1"] pub fn \1/' \
-		-e 's/pub const RDMA_CONST_/pub const /' $@
+	sed -Ei -e 's/pub fn rdma_helper_(\w+)/\#[link_name = "rdma_helper_\1"] pub fn \1/g' \
+		-e 's/pub const RDMA_CONST_/pub const /g' $@
 
 $(obj)/$(generated): $(src)/rust/bindings/bindings.h FORCE
 	$(call if_changed_dep,rdma_bindgen)
