@@ -19,6 +19,11 @@ from pathlib import Path
 
 # What the C tools can do changes with their minor updates, and moves no structure.
 _TOOL_FEATURE = re.compile(r"CONFIG_(CC|AS|LD|GCC|GCC\d+|TOOLS)_")
+# Two thirds of the source, of which preparing a tree reads nothing.
+_UNUSED = (
+    "drivers/*.c drivers/gpu/drm/amd/include drivers/net/*.h sound/*.[ch] fs/*.c net/*.c "
+    "arch/*/boot/dts Documentation/devicetree Documentation/*.rst tools/perf tools/testing"
+).split()
 
 
 def run(*command: str | Path) -> str:
@@ -50,7 +55,7 @@ def build_crates(headers: Path, config: str, scratch: Path) -> Path:
         )
 
     print(f"ferrule: making Rust metadata for Linux {version}, once", file=sys.stderr)
-    run("tar", "-xf", archive, "-C", scratch)
+    run("tar", "-xf", archive, "-C", scratch, *(f"--exclude={package}/{x}" for x in _UNUSED))
     tree = scratch / package
     if (found := run("make", "-sC", tree, "kernelversion")) != version:
         sys.exit(f"ferrule: the kernel is {version} but {package} is {found}")
