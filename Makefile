@@ -4,9 +4,11 @@
 
 KDIR ?= /lib/modules/$(shell uname -r)/build
 
-HARNESS_GOALS := bench demo docs format module package run rust-analyzer shell test test-full tool
-HARNESS_VARIABLES := ACCEL ARGS BOOT CARD CASE CHECK CMD CPUS DRIVER HCA KERNEL LONG MACHINE \
-		     MEMORY MIRROR MODULE PROVIDER SEED SEEDS SHARE TESTS TIMEOUT
+HARNESS_GOALS := bench bundle demo docs format module package run rust-analyzer shell test \
+		 test-full tool
+HARNESS_VARIABLES := ACCEL ARGS BOOT CARD CASE CHECK CMD CPUS DRIVER ENV HCA KERNEL LONG MACHINE \
+		     MEMORY MIN_BYTES MIRROR MODULE NODES ON OUTPUT PACKAGES PROVIDER SEED SEEDS \
+		     SETUP SHARE TESTS TIMEOUT
 
 .PHONY: modules modules_install kdir clean figures help $(HARNESS_GOALS)
 
@@ -58,6 +60,8 @@ help:
 	@echo "  make run CHECK=1 ...  the same, and name the program's mistakes"
 	@echo '  make run CARD=e810 .. the same, with the limits of a card; also CARD=file'
 	@echo "  make run PROVIDER=ferrule ...  the same, on Ferrule's own provider"
+	@echo '  make run NODES=4 ...  the same, in four guests on a switch, with mpirun'
+	@echo '  tools/ferrule run -- program args   a program as it is typed; see --help'
 	@echo '  make shell            an interactive shell'
 	@echo '  make bench            Ferrule, rxe and siw side by side'
 	@echo '  make figures          the same, and put its results in the manual'
@@ -67,6 +71,7 @@ help:
 	@echo '  make format           apply rustfmt and ruff'
 	@echo '  make rust-analyzer    write rust-project.json, for your editor'
 	@echo '  make package          the Debian package and source archive, in build/dist'
+	@echo '  make bundle           one archive that runs guests anywhere, offline'
 	@echo "  make tool CMD='...'   any command of the toolchain"
 	@echo 'For a kernel of your own:'
 	@echo '  make [KDIR=dir]       build ferrule.ko'

@@ -5,10 +5,13 @@
 # and AREA/lib/*.c.
 
 O ?= $(abspath ../build/user)
+# The page size of the kernel that will run them.
+PAGE_BYTES ?= $(shell getconf PAGESIZE)
 
 CFLAGS ?= -O2 -g
 override CFLAGS += -Wall -Wextra -Werror -pthread
-override CPPFLAGS += -D_GNU_SOURCE= -Ilib -I. -idirafter ../tools/provider -MMD -MP
+override CPPFLAGS += -D_GNU_SOURCE= -DPAGE_BYTES=$(PAGE_BYTES)
+override CPPFLAGS += -Ilib -I. -idirafter ../tools/provider -MMD -MP
 LDLIBS := -libverbs -lrdmacm -lpthread -lm
 
 TEST_SOURCES := $(filter-out lib/% kmod/%,$(wildcard */*.c))

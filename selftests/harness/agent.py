@@ -6,11 +6,17 @@ ends run the same Python. It imports little, because imports are slow under
 emulation and every boot pays for them.
 """
 
+from __future__ import annotations
+
 import marshal
 import os
 import select
 import sys
 import time
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 SIGKILL = 9
 
@@ -59,9 +65,58 @@ def reap(child: int) -> int | None:
     return result
 
 
-def relay(port: int, streams: dict[int, str], wake: list[int], timeout: float) -> bool:
-    """Pass on the output that is ready; return whether there was any."""
-    ready = set(select.select([*streams, *wake], [], [], timeout)[0]) - set(wake)
+def receive(port: int) -> Any:
+    """Read one message."""
+    return marshal.loads(read_exactly(port, int.from_bytes(read_exactly(port, 4))))
+
+
+class Input:
+    """A script's standard input. The host sends a piece each time it is asked for "more"."""
+
+    def __init__(self, port: int, wanted: bool) -> None:
+        self.port = port
+        self.pending = b""
+        self.pipe: int | None = None
+        if wanted:
+            self.far_end, self.pipe = os.pipe()
+            os.set_blocking(self.pipe, False)
+            send(port, "more", None)
+        else:
+            self.far_end = os.open("/dev/null", os.O_RDONLY)
+
+    def close(self) -> None:
+        """End the stream."""
+        if self.pipe is not None:
+            os.close(self.pipe)
+        self.pipe, self.pending = None, b""
+
+    def take(self) -> None:
+        """Read the host's next piece; an empty one is the end."""
+        _, self.pending = receive(self.port)
+        if not self.pending:
+            self.close()
+
+    def give(self, pipe: int) -> None:
+        """Write what the pipe has room for."""
+        try:
+            self.pending = self.pending[os.write(pipe, self.pending) :]
+        except BrokenPipeError:
+            self.close()
+        else:
+            if not self.pending:
+                send(self.port, "more", None)
+
+
+def relay(port: int, streams: dict[int, str], stdin: Input, wake: list[int], wait: float) -> bool:
+    """Pass on the input and output that are ready; return whether there was any output."""
+    listen = [port] if stdin.pipe is not None and not stdin.pending else []
+    room = [stdin.pipe] if stdin.pipe is not None and stdin.pending else []
+    readable, writable, _ = select.select([*streams, *wake, *listen], room, [], wait)
+    if port in readable:
+        stdin.take()
+    for pipe in writable:
+        stdin.give(pipe)
+    ready = set(readable) & set(streams)
     for stream in ready:
         if data := os.read(stream, 65536):
             send(port, streams[stream], data)
@@ -71,40 +126,49 @@ def relay(port: int, streams: dict[int, str], wake: list[int], timeout: float) -
     return bool(ready)
 
 
-def run(port: int, script: str, environment: dict[str, str], timeout: float) -> int | None:
-    """Run a script and end whatever it leaves behind; None means that time ran out."""
-    (out, out_end), (err, err_end) = os.pipe(), os.pipe()
-    for end in (out_end, err_end):
-        # So that an unprivileged program can open /dev/stdout.
-        os.fchmod(end, 0o666)
-    child = os.posix_spawn(
-        "/bin/bash",
-        ["bash", "-c", script],
-        environment,
-        file_actions=[
-            (os.POSIX_SPAWN_OPEN, 0, "/dev/null", os.O_RDONLY, 0),
-            (os.POSIX_SPAWN_DUP2, out_end, 1),
-            (os.POSIX_SPAWN_DUP2, err_end, 2),
-        ],
-        setsid=True,
-        # Python ignores SIGPIPE and SIGXFSZ, and children would inherit that.
-        setsigdef=(13, 25),
-    )
-    os.close(out_end)
-    os.close(err_end)
-    streams = {out: "out", err: "err"}
-    ended = os.pidfd_open(child)
-    deadline = time.monotonic() + timeout
-    while (status := reap(child)) is None and time.monotonic() < deadline:
-        relay(port, streams, [ended], 0.5)
-    if status is None:
-        write("/proc/sysrq-trigger", "w")
+def end_all() -> None:
+    """End every other process."""
     try:
         os.kill(-1, SIGKILL)
     except ProcessLookupError:
         pass
-    while streams and relay(port, streams, [], 2):
-        pass
+
+
+def run(port: int, request: dict[str, Any]) -> int | None:
+    """Run a script, and end what it leaves behind unless told to keep it. None is a time-out."""
+    os.chdir(request["directory"])
+    stdin = Input(port, request["stdin"])
+    (out, out_end), (err, err_end) = os.pipe(), os.pipe()
+    ends = (stdin.far_end, out_end, err_end)
+    for end in ends:
+        # So that an unprivileged program can open /dev/stdout.
+        os.fchmod(end, 0o666)
+    child = os.posix_spawn(
+        "/bin/bash",
+        ["bash", "-c", request["script"]],
+        request["environment"],
+        file_actions=[(os.POSIX_SPAWN_DUP2, end, number) for number, end in enumerate(ends)],
+        setsid=True,
+        # Python ignores SIGPIPE and SIGXFSZ, and children would inherit that.
+        setsigdef=(13, 25),
+    )
+    for end in ends:
+        os.close(end)
+    streams = {out: "out", err: "err"}
+    ended = os.pidfd_open(child)
+    deadline = time.monotonic() + request["timeout"]
+    while (status := reap(child)) is None and time.monotonic() < deadline:
+        relay(port, streams, stdin, [ended], 0.5)
+    stdin.close()
+    if status is None:
+        write("/proc/sysrq-trigger", "w")
+    if status is not None and request["keep"]:
+        # One read empties a pipe.
+        relay(port, streams, stdin, [], 0)
+    else:
+        end_all()
+        while streams and relay(port, streams, stdin, [], 2):
+            pass
     for descriptor in (ended, *streams):
         os.close(descriptor)
     return status
@@ -115,13 +179,13 @@ def main() -> None:
     port = open_port()
     write("/proc/sys/kernel/printk", "7")
     while True:
-        size = int.from_bytes(read_exactly(port, 4))
-        script, directory, environment, timeout, marker = marshal.loads(read_exactly(port, size))
-        os.chdir(directory)
-        status = run(port, script, environment, timeout)
-        # Once the host sees this on the console, it has seen all that came before.
-        write("/dev/kmsg", f"<2>{marker}\n")
-        send(port, "end", status)
+        kind, request = receive(port)
+        # Input may still arrive for a script that has ended.
+        if kind == "run":
+            status = run(port, request)
+            # Once the host sees this on the console, it has seen all that came before.
+            write("/dev/kmsg", f"<2>{request['marker']}\n")
+            send(port, "end", status)
 
 
 if __name__ == "__main__":

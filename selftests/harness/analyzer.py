@@ -7,12 +7,11 @@ import shlex
 from pathlib import Path
 from typing import Any
 
-from . import build, paths, steps
+from . import architecture, build, paths, steps
 from .kernel import Kernel
 
 PROJECT = paths.CHECKOUT / "rust-project.json"
 
-_LIBRARIES = "usr/lib/x86_64-linux-gnu"
 _STANDARD = ("core", "alloc", "std", "proc_macro")
 _KERNEL_CRATES = ("kernel", "pin_init", "zerocopy", "zerocopy_derive")
 
@@ -23,7 +22,8 @@ def _sysroot(root: Path) -> Path:
     Procedural macros load only into the server of the rustc that compiled them.
     """
     sysroot = paths.BUILD / "rust-analyzer"
-    loader = [f"{root}/{_LIBRARIES}/ld-linux-x86-64.so.2", "--library-path", f"{root}/{_LIBRARIES}"]
+    libraries = root / "usr/lib" / architecture.host().triplet
+    loader = [str(next(libraries.glob("ld-linux-*.so.*"))), "--library-path", str(libraries)]
     for program in ("bin/rustc", "libexec/rust-analyzer-proc-macro-srv"):
         script = sysroot / program
         script.parent.mkdir(parents=True, exist_ok=True)

@@ -1,41 +1,56 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Debian packages that only some tests need, downloaded into the cache once."""
+"""Asking Debian's archive for kernel packages, and downloading them without installing."""
 
+import contextlib
 import re
 import shutil
-from collections.abc import Callable
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from . import paths, root, steps
+from . import paths, steps
+
+# Where Linux comes from when the root's own suite lacks the series.
+BACKPORTS = "trixie-backports"
 
 
-def fetch(name: str, choose: Callable[[list[str]], list[str]], suite: str = root.SUITE) -> Path:
-    """A directory of .deb files. `choose` picks them from the suite's kernel packages."""
-    directory = paths.CACHE / f"download-{name}"
-    with steps.locked(directory):
-        if directory.exists():
-            return directory
+@dataclass(frozen=True)
+class Suite:
+    """A suite whose package lists are up to date."""
+
+    options: Sequence[str]
+
+    def offers(self, pattern: str) -> dict[str, str]:
+        """The version of each package that apt would install, of those whose names match."""
+        policy = steps.output("apt-cache", *self.options, "policy", f"^{pattern}$")
+        return dict(re.findall(r"^(\S+):\n.*\n  Candidate: (\d\S*)$", policy, re.M))
+
+    def download(self, names: Sequence[str], directory: Path) -> list[Path]:
+        """Download packages into a new directory, which is either whole or absent."""
         partial = Path(f"{directory}.partial")
         shutil.rmtree(partial, ignore_errors=True)
-        (partial / "lists/partial").mkdir(parents=True)
-        # Lists of its own keep another suite's packages out of the root.
-        mirror = re.findall(r"^deb .*?(\S+:/\S+)", Path("/etc/apt/sources.list").read_text(), re.M)
-        (partial / "sources.list").write_text(f"deb {mirror[0]} {suite} main\n")
-        options = [
-            f"-oDir::Etc::SourceList={partial}/sources.list",
-            f"-oDir::State::Lists={partial}/lists",
-            f"-oDir::Cache={partial}/lists",
-            "-oDir::Etc::SourceParts=/dev/null",
-            "-oAPT::Sandbox::User=root",
-        ]
-        log = Path(f"{directory}.log")
-        steps.step(f"reading {suite}", ["apt-get", *options, "update", "--error-on=any"], log)
-        offered = steps.output("apt-cache", *options, "pkgnames", "linux-").split()
-        wanted = choose(offered)
-        if not wanted or not set(wanted) <= set(offered):
-            raise steps.Error(f"Debian {suite} no longer carries {name}")
-        steps.say(f"downloading {' '.join(wanted)}")
-        steps.step("downloading", ["apt-get", *options, "download", *wanted], log, cwd=partial)
-        shutil.rmtree(partial / "lists")
+        partial.mkdir(parents=True)
+        steps.say(f"downloading {' '.join(names)}")
+        command = ["apt-get", *self.options, "-oAPT::Sandbox::User=root", "download", *names]
+        steps.step("downloading", command, paths.LOGS / "download.log", cwd=partial)
         partial.rename(directory)
-    return directory
+        return sorted(directory.glob("*.deb"))
+
+
+@contextlib.contextmanager
+def suite(other: str | None = None) -> Iterator[Suite]:
+    """The root's suite, or another of its archive. Lists of its own leave the root as it is."""
+    with tempfile.TemporaryDirectory() as lists:
+        Path(lists, "partial").mkdir()
+        options = [f"-oDir::State::Lists={lists}", f"-oDir::Cache={lists}"]
+        options += ["-oAcquire::Languages=none", "-oAPT::Sandbox::User=root"]
+        if other:
+            sources = Path("/etc/apt/sources.list").read_text()
+            mirror = re.findall(r"^deb .*?(\S+:/\S+)", sources, re.M)[0]
+            Path(lists, "partial/sources.list").write_text(f"deb {mirror} {other} main\n")
+            options += [f"-oDir::Etc::SourceList={lists}/partial/sources.list"]
+            options += ["-oDir::Etc::SourceParts=/dev/null", "-oAPT::List-Cleanup=false"]
+        update = ["apt-get", *options, "update", "--error-on=any"]
+        steps.step("reading package lists", update, paths.LOGS / "download.log")
+        yield Suite(options)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from . import paths, provider, steps
+from .extras import Extras
 from .machine import MACHINES, Machine
 
 DEFAULT_TIMEOUT = 300
@@ -16,9 +17,12 @@ _ALLOWED = {
     "module": ".*",
     "boot": ".*",
     "machine": "|".join(MACHINES),
+    "nodes": "[2-9]",
+    "packages": ".+",
+    "setup": r"\w+\.sh",
     "timeout": r"[1-9]\d*",
     "only": "full",
-    "kernel": "default|debug",
+    "kernel": "default|debug|debian",
     "provider": "|".join(provider.LINK_TYPES),
 }
 # What make test-full repeats on libferrule.
@@ -37,6 +41,7 @@ class Run:
     kernel: str | None = None
     # None for the one that PROVIDER= names.
     provider: str | None = None
+    extras: Extras = Extras()
 
     @property
     def test(self) -> str:
@@ -67,14 +72,23 @@ def parse(source: Path, line: str) -> Run:
         if name not in _ALLOWED or not re.fullmatch(_ALLOWED[name], value):
             raise steps.Error(f"{source}: ferrule-run: cannot understand {word!r}")
         options[name] = value
+    setup = ""
+    if "setup" in options:
+        # Its arguments are the other files of its name.
+        script = source.parent / "setup" / options["setup"]
+        others = sorted(set(script.parent.glob(f"{script.stem}.*")) - {script})
+        setup = shlex.join(map(str, [script, *others]))
     return Run(
         source,
         options.get("module", ""),
-        Machine(options.get("machine", "plain"), options.get("boot", "")),
+        Machine(
+            options.get("machine", "plain"), options.get("boot", ""), int(options.get("nodes", 1))
+        ),
         int(options.get("timeout", DEFAULT_TIMEOUT)),
         "only" in options,
         options.get("kernel"),
         options.get("provider"),
+        Extras(tuple(options.get("packages", "").split()), setup),
     )
 
 

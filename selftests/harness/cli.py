@@ -1,165 +1,132 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The commands behind the Makefile's targets. Its variables arrive as FERRULE_NAME."""
+"""The commands behind the Makefile's targets and tools/ferrule, inside the root."""
 
 import dataclasses
 import functools
 import os
-import random
 import shlex
+import subprocess
 import sys
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from pathlib import Path
 
 from . import (
     analyzer,
     build,
-    card,
+    bundle,
+    cluster,
     docs,
-    findings,
-    kernel,
+    extras,
+    kernels,
     lint,
     package,
+    packages,
     paths,
     provider,
+    sandbox,
+    session,
     steps,
-    suite,
     testbed,
+    variables,
 )
-from .machine import MACHINES, Machine
+from .machine import MACHINES, NODES, Machine
+from .session import Verdict
 from .testbed import Setup
 
 _RUN_SECONDS = 1800
 _FOREVER = 10**8
-_SEEDS = 2**32
-
-
-def _variable(name: str, default: str = "") -> str:
-    return os.environ.get(f"FERRULE_{name}") or default
-
-
-def _choice(name: str, choices: Collection[str]) -> str:
-    """A variable that must be one of the choices, the first by default."""
-    value = _variable(name, next(iter(choices)))
-    if value not in choices:
-        raise steps.Error(f"{name}={value} is not one of: {', '.join(choices)}")
-    return value
 
 
 def _timeout(default: int) -> int:
-    value = _variable("TIMEOUT", str(default))
-    if not value.isdecimal() or int(value) == 0:
-        raise steps.Error(f"TIMEOUT={value} is not a number of seconds")
-    return int(value)
+    return variables.number("TIMEOUT", default, range(1, _FOREVER + 1))
 
 
-def _deferred_setup() -> Callable[[], Setup]:
+def _machine() -> Machine:
+    kind, nodes = variables.choice("MACHINE", MACHINES), variables.number("NODES", 1, NODES)
+    if kind == "pair" and nodes > 1:
+        raise steps.Error("MACHINE=pair is two guests on a cable, and does not go with NODES=")
+    return Machine(kind, variables.get("BOOT"), nodes)
+
+
+def _deferred_setup(kernel: str = "default") -> Callable[[], Setup]:
     """Check the variables now, and return a function that builds the kernel when first called."""
-    machine = Machine(_choice("MACHINE", MACHINES), _variable("BOOT"))
-    driver = _choice("DRIVER", testbed.DEVICES)
-    own = _choice("PROVIDER", provider.LINK_TYPES)
+    machine = _machine()
+    driver = variables.choice("DRIVER", testbed.DEVICES)
+    own = variables.choice("PROVIDER", provider.LINK_TYPES)
     if own == "ferrule" and driver != "ferrule":
         raise steps.Error(
             "PROVIDER=ferrule opens only Ferrule, and does not go with another DRIVER"
         )
-    name = _choice("KERNEL", kernel.NAMES)
     paths.LOGS.mkdir(parents=True, exist_ok=True)
-    (paths.BUILD / "versions.txt").write_text(kernel.versions())
-    long = _variable("LONG") == "1"
-    return functools.cache(lambda: Setup(kernel.ensure(name), machine, driver, own, long=long))
+    long = variables.get("LONG") == "1"
+    return functools.cache(lambda: Setup(kernels.ensure(kernel), machine, driver, own, long=long))
 
 
 def _setup() -> Setup:
     return _deferred_setup()()
 
 
-def _build_everything(setup: Setup) -> None:
+def _for_users(kernel: str = "default", *, selftests: bool = True) -> Setup:
+    """A set-up with all built that a command may use. On our kernels that is the selftests too."""
+    deferred = _deferred_setup(kernel)
+    session.chosen_nodes(_machine().guests)
+    extras.asked()
+    if selftests := selftests and kernels.is_ours(kernel):
+        packages.need(*packages.groups())
+    setup = deferred()
+    if paths.BUNDLED:
+        return setup
     if setup.driver == "ferrule":
-        build.module(setup.kernel)
-    for part in (build.test_modules, build.programs):
-        try:
-            part(setup.kernel)
-        except steps.Error as error:
-            # The command may well need none of it.
-            steps.say(f"{error}\nGoing on without that.")
-
-
-def _check_seed() -> int | None:
-    """The seed of the checking mode, or None without CHECK=1."""
-    if _choice("CHECK", ("0", "1")) == "0":
-        return None
-    if _variable("DRIVER", "ferrule") != "ferrule":
-        raise steps.Error("CHECK=1 is a mode of Ferrule, and does not go with another DRIVER")
-    seed = _variable("SEED", str(random.randrange(_SEEDS)))
-    if not seed.isdecimal() or int(seed) >= _SEEDS:
-        raise steps.Error(f"SEED={seed} is not a number below {_SEEDS}")
-    findings.SAVED.unlink(missing_ok=True)
-    steps.say(f"checking with SEED={int(seed)}")
-    return int(seed)
-
-
-def _session(setup: Setup, name: str, script: str, timeout: int, seed: int | None = None) -> int:
-    """Boot, load the driver, run a script with its output shown, and return its status.
-
-    A seed turns the checking mode on, and any finding then makes the status a failure.
-    """
-    checking = "" if seed is None else f"check=1 check_seed={seed} "
+        build.module_to_run(setup.kernel)
     if setup.provider == "ferrule":
-        provider.build()
-    with testbed.booted(setup, name) as bed:
-        if mtu := card.interface_mtu():
-            bed.must("setting the card's MTU", f"ip link set $FERRULE_NETDEV mtu {mtu}")
-        bed.load(checking + card.parameters() + _variable("MODULE"))
-        outcomes = bed.run(script, timeout, echo=True)
-        try:
-            # They may well explain a time-out.
-            found = seed is not None and findings.collect(bed, seed)
-        finally:
-            for outcome in outcomes:
-                if outcome.trouble:
-                    raise steps.Error(outcome.trouble)
-        bed.finish()
-    return max(outcome.status or 0 for outcome in outcomes) or int(found)
+        provider.build(setup.kernel.processor)
+    try:
+        if selftests:
+            build.selftests_to_run(setup.kernel)
+    except steps.Error as error:
+        # The command may well need none of it.
+        steps.say(f"{error}\nGoing on without that.")
+    return setup
 
 
 def run() -> int:
     """make run."""
-    if not (script := _variable("CMD")):
+    if not (script := variables.get("CMD")):
         raise steps.Error("nothing to run: try make run CMD='ibv_devinfo -v'")
-    timeout, seed = _timeout(_RUN_SECONDS), _check_seed()
-    setup = _setup()
-    _build_everything(setup)
-    return _session(setup, "run", script, timeout, seed)
+    timeout = _timeout(_RUN_SECONDS)
+    verdict = Verdict(session.check_seed(), variables.number("MIN_BYTES", 0, range(2**63)))
+    return session.run(_for_users(), "run", script, timeout, verdict)
 
 
 def shell() -> int:
     """make shell."""
     if not sys.stdin.isatty():
         raise steps.Error("make shell needs a terminal; make run CMD='...' does not")
-    setup = dataclasses.replace(_setup(), terminal=True)
-    if setup.machine.kind == "pair":
-        raise steps.Error("one terminal cannot serve the two guests of MACHINE=pair")
-    seed = _check_seed()
-    _build_everything(setup)
+    if _machine().kind == "pair":
+        raise steps.Error("one terminal cannot serve the two guests of MACHINE=pair; use NODES=2")
+    os.environ["FERRULE_ON"] = "0"
+    verdict = Verdict(session.check_seed())
+    setup = dataclasses.replace(_for_users(), terminal=True)
     steps.say("booting; leave the shell to stop the guest")
     columns, rows = os.get_terminal_size(sys.stdin.fileno())
     script = f"exec <>/dev/hvc0 >&0 2>&0; stty rows {rows} cols {columns}; bash -i; exit 0"
-    return _session(setup, "shell", script, _FOREVER, seed)
+    return session.run(setup, "shell", script, _FOREVER, verdict)
 
 
 def bench() -> int:
     """make bench."""
-    setup = _setup()
-    machine = Machine(setup.machine.kind, f"dma_debug=off {setup.machine.boot}")
-    _build_everything(setup)
+    setup = _for_users()
+    machine = dataclasses.replace(setup.machine, boot=f"dma_debug=off {setup.machine.boot}")
     out = paths.BUILD / "bench"
     out.mkdir(exist_ok=True)
     cpu = Path("/proc/cpuinfo").read_text().partition("model name\t: ")[2].partition("\n")[0]
+    cpu = cpu or os.uname().machine
     script = shlex.join(
         ["env", f"FERRULE_OUT={out}", f"FERRULE_HOST_CPU={cpu}, {os.cpu_count()} CPUs"]
     )
-    script += f" selftests/bench/run.py {_variable('ARGS')}"
+    script += f" selftests/bench/run.py {variables.get('ARGS')}"
     setup = dataclasses.replace(setup, machine=machine)
-    if status := _session(setup, "bench", script, _timeout(4 * _RUN_SECONDS)):
+    if status := session.run(setup, "bench", script, _timeout(4 * _RUN_SECONDS), Verdict()):
         return status
     # Plotting would be slow in an emulated guest.
     report = paths.SELFTESTS / "bench/report.py"
@@ -171,11 +138,14 @@ def bench() -> int:
 
 def test(full: bool) -> int:
     """make test and make test-full."""
-    if _variable("CHECK") == "1":
+    if variables.get("CHECK") == "1":
         raise steps.Error("CHECK=1 is for make run; TESTS=check tests the checking mode")
-    if _variable("CASE") and not _variable("TESTS"):
+    if variables.get("CASE") and not variables.get("TESTS"):
         raise steps.Error("CASE= picks among the cases of the tests that TESTS= names")
-    return suite.run(_deferred_setup(), _variable("TESTS"), full)
+    # It reads the tests' files, which a bundle lacks.
+    from . import suite
+
+    return suite.run(_deferred_setup(), variables.get("TESTS"), full)
 
 
 def module() -> int:
@@ -186,10 +156,17 @@ def module() -> int:
 
 def demo() -> int:
     """make demo."""
-    setup = _setup()
-    build.module(setup.kernel)
+    setup = _for_users("debian", selftests=False)
     steps.say("booting a guest")
-    return _session(setup, "demo", "tools/demo.py", _timeout(_RUN_SECONDS))
+    return session.run(setup, "demo", "tools/demo.py", _timeout(_RUN_SECONDS), Verdict())
+
+
+def pack() -> int:
+    """make bundle."""
+    output = Path(variables.get("OUTPUT", str(paths.BUILD / f"{bundle.NAME}.tar.gz")))
+    groups = ["run", *(cluster.GROUPS if _machine().nodes > 1 else ["ssh"])]
+    bundle.make(_for_users("debian", selftests=False).kernel, groups, output)
+    return 0
 
 
 def documents() -> int:
@@ -209,7 +186,7 @@ def distribution() -> int:
 
 def reformat() -> int:
     """make format."""
-    lint.reformat(_variable("ARGS").split())
+    lint.reformat(variables.get("ARGS").split())
     return 0
 
 
@@ -221,11 +198,18 @@ def editor() -> int:
 
 def tool() -> int:
     """make tool."""
-    os.execvp("bash", ["bash", "-c", _variable("CMD", "bash")])
+    asked = extras.asked()
+    packages.need(*(packages.groups() if kernels.is_ours() else ["module"]))
+    program = asked.program("/bin/bash", "-c", variables.get("CMD", "bash"))
+    if not asked:
+        os.execvp(program[0], program)
+    with extras.applied(asked) as system:
+        return subprocess.call(sandbox.command(system, program))
 
 
 _COMMANDS: dict[str, Callable[[], int]] = {
     "bench": bench,
+    "bundle": pack,
     "demo": demo,
     "docs": documents,
     "format": reformat,
@@ -239,5 +223,15 @@ _COMMANDS: dict[str, Callable[[], int]] = {
     "tool": tool,
 }
 
+
+def main() -> int:
+    """Run the command that the argument names."""
+    try:
+        return _COMMANDS[sys.argv[1]]()
+    finally:
+        paths.BUILD.mkdir(exist_ok=True)
+        (paths.BUILD / "versions.txt").write_text(packages.versions())
+
+
 if __name__ == "__main__":
-    steps.exit_with(_COMMANDS[sys.argv[1]])
+    steps.exit_with(main)

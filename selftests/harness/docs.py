@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Building the manual and the abstraction layer's rustdoc. Any warning is an error."""
 
-from . import build, paths, steps
+from . import build, packages, paths, steps
 from .kernel import Kernel
 
 OUT = paths.BUILD / "docs"
@@ -9,6 +9,7 @@ OUT = paths.BUILD / "docs"
 
 def manual() -> None:
     """Sphinx, into build/docs/manual."""
+    packages.need("docs")
     options = ["-q", "-E", "-W", "--keep-going", "-d", OUT / "doctrees"]
     command = ["python3", "-B", "-m", "sphinx", *options, "Documentation", OUT / "manual"]
     steps.step("building the manual", command, paths.LOGS / "docs-manual.log")

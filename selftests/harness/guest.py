@@ -1,7 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0
 """One running QEMU: starting it, running scripts in it, and watching its console."""
 
+import contextlib
 import marshal
+import os
 import select
 import socket
 import subprocess
@@ -16,11 +18,14 @@ from typing import Self
 from . import console, paths, steps
 from .kernel import Kernel
 from .machine import Machine
+from .streams import Streams
 
 # How long past a script's own limit the agent gets to answer, and how long a
 # script may go on after the kernel has complained.
 _ANSWER_SECONDS = 60
 _AFTER_REPORT_SECONDS = 15
+# Few enough that sending them never blocks.
+_INPUT_BYTES = 1 << 15
 
 
 @dataclass
@@ -67,6 +72,7 @@ class Guest:
         self._scripts = 0
         self._unread = b""
         self._received = b""
+        self._input_wanted = False
         self._console, their_console = socket.socketpair()
         self._port, their_port = socket.socketpair()
         inherited = [their_console, their_port]
@@ -85,17 +91,18 @@ class Guest:
             node, plug = cable
             inherited.append(plug)
             mac = f"02:00:00:00:00:{node + 1:02x}"
-            command += ["-netdev", f"stream,id=cable,addr.type=fd,addr.str={plug.fileno()}"]
+            kind, end = ("dgram", "local") if plug.type == socket.SOCK_DGRAM else ("stream", "addr")
+            command += ["-netdev", f"{kind},id=cable,{end}.type=fd,{end}.str={plug.fileno()}"]
             command += ["-device", f"virtio-net-pci,netdev=cable,romfile=,mac={mac}"]
         self._qemu = subprocess.Popen(
             command,
             stdin=None if terminal else subprocess.DEVNULL,
             stdout=None if terminal else their_console.fileno(),
             stderr=their_console.fileno(),
-            pass_fds=[end.fileno() for end in inherited],
+            pass_fds=[theirs.fileno() for theirs in inherited],
         )
-        for end in inherited:
-            end.close()
+        for theirs in inherited:
+            theirs.close()
 
     def __enter__(self) -> Self:
         return self
@@ -114,9 +121,20 @@ class Guest:
         self._log_file.close()
         self._scratch.cleanup()
 
+    def _send(self, kind: str, value: object) -> None:
+        body = marshal.dumps((kind, value))  # type: ignore[arg-type]
+        # If QEMU has exited, its reason is waiting on the console.
+        with contextlib.suppress(OSError):
+            self._port.sendall(len(body).to_bytes(4) + body)
+
     def _poll(self) -> bool:
-        """Take in what the guest has sent; return whether it is still there."""
-        for channel in select.select([self._console, self._port], [], [], 1)[0]:
+        """Take in what the guest has sent, and feed it; return whether it is still there."""
+        stdin = [sys.stdin] if self._input_wanted else []
+        ready = select.select([self._console, self._port, *stdin], [], [], 1)[0]
+        if sys.stdin in ready:
+            self._input_wanted = False
+            self._send("in", os.read(sys.stdin.fileno(), _INPUT_BYTES))
+        for channel in {self._console, self._port}.intersection(ready):
             try:
                 data = channel.recv(1 << 16)
             except ConnectionResetError:
@@ -145,22 +163,22 @@ class Guest:
         timeout: float,
         *,
         directory: Path = Path("/"),
-        echo: bool = False,
+        streams: Streams | None = None,
+        keep: bool = False,
     ) -> Outcome:
-        """Run a bash script. `echo` copies its two streams to ours as they come."""
+        """Run a bash script. With `keep`, the processes that it leaves behind go on."""
         self._scripts += 1
         marker = f"harness: end of script {self._scripts}."
-        request = marshal.dumps((script, str(directory), dict(environment), timeout, marker))
+        request = {"script": script, "directory": str(directory), "environment": dict(environment)}
+        stdin = bool(streams and streams.stdin and sys.stdin)
+        self._send(
+            "run", request | {"timeout": timeout, "marker": marker, "stdin": stdin, "keep": keep}
+        )
         outcome = Outcome()
         output = bytearray()
         deadline = time.monotonic() + timeout + _ANSWER_SECONDS
         ended = False
         checked = 0
-        try:
-            self._port.sendall(len(request).to_bytes(4) + request)
-        except OSError:
-            # QEMU has exited; its reason is waiting on the console.
-            pass
 
         while not (ended and marker.encode() in self._unread):
             if not self._poll():
@@ -170,12 +188,12 @@ class Guest:
                 kind, value = message
                 if isinstance(value, bytes):
                     output += value
-                    if echo:
-                        stream = sys.stdout if kind == "out" else sys.stderr
-                        stream.buffer.write(value)
-                        stream.buffer.flush()
+                    if streams:
+                        streams.show(kind, value)
+                elif kind == "more":
+                    self._input_wanted = True
                 else:
-                    outcome.status, ended = value, True
+                    outcome.status, ended, self._input_wanted = value, True, False
             if console.first_report(self._unread[checked:].decode(errors="replace")):
                 deadline = min(deadline, time.monotonic() + _AFTER_REPORT_SECONDS)
             checked = self._unread.rfind(b"\n") + 1
@@ -183,6 +201,8 @@ class Guest:
                 outcome.trouble = "the guest does not answer"
                 break
 
+        if streams:
+            streams.finish()
         outcome.output = output.decode(errors="replace")
         outcome.kernel_log, self._unread = self._unread.decode(errors="replace"), b""
         if report := console.first_report(outcome.kernel_log):

@@ -39,7 +39,7 @@ def main() -> int:
             shutil.copy(module, collection / "kmod")
 
     runs = [run for run in catalog.runs() if run.machine == Machine() and not run.only_full]
-    runs = [run for run in runs if run.provider != "ferrule"]
+    runs = [run for run in runs if run.provider != "ferrule" and not run.extras]
     seen: Counter[str] = Counter()
     listing = target / "kselftest-list.txt"
     lines = listing.read_text().split() if listing.exists() else []

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from . import build, cfi, kernel, layers, paths, sim, steps
+from . import build, cfi, layers, packages, paths, sim, source, steps
 from .kernel import Kernel
 from .results import Report
 
@@ -16,6 +16,7 @@ _NOT_SOURCE = {".git", "build", "target", "__pycache__"}
 _BUILT = re.compile(r".*\.(mod\.c|cmd|d)|generated\.rs")
 _LICENSED = (".c", ".h", ".py", ".rs", ".rst", ".sh")
 _TESTING_OPTION = re.compile(r"^--cfg=CONFIG_(KUNIT|FAULT_INJECTION).*\n", re.M)
+_WORKFLOW_SCHEMA = "--builtin-schema=vendor.github-workflows"
 _RUFF_CACHE = f"--cache-dir={paths.BUILD}/ruff"
 
 
@@ -62,7 +63,7 @@ def clippy_without_testing(target: Kernel, out: Path) -> None:
 
 
 def _checkpatch() -> None:
-    script = kernel.unpacked_source() / "scripts/checkpatch.pl"
+    script = source.unpacked() / "scripts/checkpatch.pl"
 
     def complaints(path: Path) -> str:
         # These ask for what only the kernel has, or forbid what programs need.
@@ -87,7 +88,7 @@ def _shellcheck() -> None:
 
 def _mypy() -> None:
     typed = [paths.HARNESS, paths.SELFTESTS / "lib", *paths.CHECKOUT.glob("tools/**/*.py")]
-    _check("mypy", f"--cache-dir={paths.BUILD}/mypy", *typed)
+    _check("mypy", f"--cache-dir={paths.BUILD}/mypy", *typed, "tools/ferrule")
     # On its own, because its module names may clash with those above.
     if bench := sorted(paths.SELFTESTS.glob("bench/*.py")):
         _check("mypy", f"--cache-dir={paths.BUILD}/mypy-bench", *bench)
@@ -108,12 +109,14 @@ def linters(target: Callable[[], Kernel]) -> dict[str, Callable[[], None]]:
         "shellcheck": call(_shellcheck),
         "ruff": call(_check, "ruff", "check", "--output-format=concise", _RUFF_CACHE),
         "ruff-format": call(_check, "ruff", "format", "--check", _RUFF_CACHE),
+        "workflow": call(_check, "check-jsonschema", _WORKFLOW_SCHEMA, *_files(".yml")),
         "mypy": call(_mypy),
     }
 
 
 def run(every: Mapping[str, Callable[[], None]], names: list[str], report: Report) -> None:
     """Run the linters that TESTS= names as lint/NAME, or else all."""
+    packages.need("module", "llvm", "lint", "sim", "docs")
     chosen = {name.removeprefix("lint/") for name in names if name.startswith("lint/")}
     for name, linter in every.items():
         if name in chosen or not chosen:
@@ -122,6 +125,7 @@ def run(every: Mapping[str, Callable[[], None]], names: list[str], report: Repor
 
 def reformat(names: list[str]) -> None:
     """Format the named files and directories, or everything."""
+    packages.need("lint")
     places = [Path(name) for name in names or ["."]]
 
     def chosen(suffix: str) -> list[Path]:

@@ -9,46 +9,64 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import kernel, paths, steps
+from . import packages, paths, steps, variables
+from .architecture import AMD64, Architecture
+from .kernel import Kernel
 
 MACHINES = ("plain", "iommu", "iommu-ats", "swap", "pair")
+NODES = range(1, 17)
 
-_QEMU = ["qemu-system-x86_64", "-nodefaults", "-display", "none", "-no-reboot", "-M", "q35"]
-_ACCELERATORS = {
-    "kvm": ["-accel", "kvm", "-cpu", "host"],
-    # With ERMS and FSRM the kernel copies by "rep movsb", which emulates three times slower.
-    "tcg": ["-accel", "tcg,thread=multi", "-cpu", "max,la57=off,erms=off,fsrm=off"],
-}
 _KVM_PROBE_SECONDS = 15
 _SWAP_BYTES = 4 << 30
 
 _BOOT = [
-    "console=ttyS0 loglevel=5 printk.devkmsg=on oops=panic panic=-1",
+    "loglevel=5 printk.devkmsg=on oops=panic panic=-1",
     "root=/dev/root rootfstype=9p rootflags=trans=virtio,cache=loose,msize=512000 ro",
     "init=/mnt/init.sh kunit.enable=1 kunit.autorun=0",
+    # With 64 KiB pages it would be 512 MiB.
+    "default_hugepagesz=2M",
     # A busy host stops a guest's CPUs for long enough to upset the usual limits.
     "no_timer_check tsc=reliable watchdog_thresh=30 rcupdate.rcu_cpu_stall_timeout=60",
 ]
 
 
+def _qemu(processor: Architecture, accel: str) -> list[str]:
+    command = [f"qemu-system-{processor.machine}", "-nodefaults", "-display", "none", "-no-reboot"]
+    how, cpu = ("kvm", "host") if accel == "kvm" else ("tcg,thread=multi", processor.emulated_cpu)
+    return [*command, "-M", processor.board, "-accel", how, "-cpu", cpu]
+
+
 @dataclass(frozen=True)
 class Machine:
-    """The virtual hardware, and extra kernel parameters."""
+    """The virtual hardware, and extra kernel parameters. Several `nodes` share a switch."""
 
     kind: str = "plain"
     boot: str = ""
+    nodes: int = 1
+
+    @property
+    def guests(self) -> int:
+        """How many it has."""
+        return 2 if self.kind == "pair" else self.nodes
 
     @property
     def environment(self) -> dict[str, str]:
         """What programs in the guest are told about it."""
-        pci = {"FERRULE_PCI": "0000:01:00.0"} if self.kind.startswith("iommu") else {}
-        pci |= {"FERRULE_PCI_ATS": "1"} if self.kind == "iommu-ats" else {}
-        return pci | {"FERRULE_NETDEV": "eth0" if self.kind == "pair" else "veth0"}
+        told = {"FERRULE_PCI": "0000:01:00.0"} if self.kind.startswith("iommu") else {}
+        told |= {"FERRULE_PCI_ATS": "1"} if self.kind == "iommu-ats" else {}
+        told["FERRULE_NODES"] = str(self.guests)
+        return told | {"FERRULE_NETDEV": "eth0" if self.guests > 1 else "veth0"}
 
-    def command(self, booted: kernel.Kernel, scratch: Path) -> list[str]:
+    def exists_for(self, processor: Architecture) -> bool:
+        """QEMU has ATS only with Intel's IOMMU."""
+        return processor == AMD64 or not self.kind.startswith("iommu")
+
+    def command(self, booted: Kernel, scratch: Path) -> list[str]:
         """QEMU with everything but its shares and its channels to the host."""
-        memory = os.environ.get("FERRULE_MEMORY") or "3G"
-        boot = [*_BOOT, self.boot]
+        if not self.exists_for(booted.processor):
+            raise steps.Error(f"MACHINE={self.kind} needs an x86-64 guest")
+        memory = variables.get("MEMORY", "3G")
+        boot = [f"console={booted.processor.console}", *_BOOT, self.boot]
         devices: list[str] = []
         if self.kind.startswith("iommu"):
             boot.append("intel_iommu=on")
@@ -65,18 +83,17 @@ class Machine:
         if (booted.entry / "initrd").exists():
             devices += ["-initrd", str(booted.entry / "initrd")]
         return [
-            *_QEMU,
-            *_ACCELERATORS[accelerator(booted.image)],
-            *("-smp", os.environ.get("FERRULE_CPUS") or "2", "-m", memory),
+            *_qemu(booted.processor, accelerator(booted.processor, booted.image)),
+            *("-smp", variables.get("CPUS", "2"), "-m", memory),
             *("-kernel", str(booted.image), "-append", " ".join(boot)),
             *devices,
         ]
 
 
-def _kvm_boots(image: Path) -> bool:
+def _kvm_boots(processor: Architecture, image: Path) -> bool:
     # With no root to mount, a kernel that got all the way panics, and QEMU exits.
-    command = [*_QEMU, *_ACCELERATORS["kvm"], "-smp", "2", "-m", "1G", "-serial", "stdio"]
-    command += ["-kernel", str(image), "-append", "console=ttyS0 quiet panic=-1"]
+    command = [*_qemu(processor, "kvm"), "-smp", "2", "-m", "1G", "-serial", "stdio"]
+    command += ["-kernel", str(image), "-append", f"console={processor.console} quiet panic=-1"]
     with contextlib.suppress(subprocess.TimeoutExpired):
         done = subprocess.run(
             command,
@@ -90,18 +107,18 @@ def _kvm_boots(image: Path) -> bool:
 
 
 @functools.cache
-def accelerator(image: Path) -> str:
+def accelerator(processor: Architecture, image: Path) -> str:
     """KVM where a guest really boots under it, which an openable /dev/kvm does not prove."""
-    if chosen := os.environ.get("FERRULE_ACCEL"):
-        if chosen not in _ACCELERATORS:
-            raise steps.Error(f"ACCEL={chosen} is neither kvm nor tcg")
-        return chosen
+    if processor.foreign:
+        return "tcg"
+    if variables.get("ACCEL"):
+        return variables.choice("ACCEL", ("kvm", "tcg"))
     if not os.access("/dev/kvm", os.R_OK | os.W_OK):
         return "tcg"
-    key = steps.digest(platform.node(), platform.release(), kernel.versions("qemu-system-x86"))
-    answer = paths.CACHE / f"accelerator-{key}"
+    qemu = packages.versions(processor.qemu_package)
+    answer = paths.CACHE / f"accelerator-{steps.digest(platform.node(), platform.release(), qemu)}"
     with steps.locked(answer):
         if not answer.exists():
             steps.say("trying KVM")
-            answer.write_text("kvm" if _kvm_boots(image) else "tcg")
+            answer.write_text("kvm" if _kvm_boots(processor, image) else "tcg")
         return answer.read_text()

@@ -5,15 +5,23 @@ These guests do not see the checkout, so nothing works by accident of it.
 """
 
 import contextlib
-import lzma
-import re
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
-from . import archive, kernel, paths, provider, results, root, steps, testbed
+from . import (
+    kernel_built,
+    kernel_debian,
+    overlay,
+    packages,
+    paths,
+    provider,
+    results,
+    source,
+    steps,
+    testbed,
+)
 from .kernel import Kernel
 from .results import Report
 from .testbed import Setup
@@ -36,16 +44,11 @@ kernel='/usr/lib/modules/*/kernel'
 dpkg --force-unsafe-io --path-exclude="$kernel/sound/*" --path-exclude="$kernel/drivers/*" \\
     --path-include="$kernel/drivers/infiniband/*" --path-include="$kernel/drivers/net/veth*" -i "$@"
 """
-_INITRD_MODULES = ("9pnet_virtio", "9p", "overlay")
-_INITRD_SCRIPT = """#!/busybox sh
-for module in /*.ko; do /busybox insmod "$module"; done
-/busybox mount -t 9p -o ro,trans=virtio,cache=loose,msize=512000 /dev/root /root
-exec /busybox switch_root /root /mnt/init.sh
-"""
 
 
 def build() -> list[Path]:
     """Make the Debian package and the source archive, and return their paths in that order."""
+    packages.need("module", "package")
     shutil.rmtree(DIST, ignore_errors=True)
     command = ["env", f"RDMA_CORE={provider.rdma_core()}", "tools/packaging/build.sh", DIST]
     steps.step("packaging", command, paths.LOGS / "package-build.log")
@@ -66,21 +69,6 @@ def _inside(system: Path, title: str, script: str, *arguments: object) -> str:
 
 
 @contextlib.contextmanager
-def _system() -> Iterator[Path]:
-    """A writable copy of the root."""
-    with tempfile.TemporaryDirectory(dir=paths.BUILD) as name:
-        upper, work, system = (Path(name, part) for part in ("upper", "work", "system"))
-        for directory in (upper, work, system):
-            directory.mkdir()
-        layers = f"lowerdir={paths.GUEST_ROOT},upperdir={upper},workdir={work},userxattr"
-        steps.output("mount", "-t", "overlay", "-o", layers, "overlay", system)
-        try:
-            yield system
-        finally:
-            steps.output("umount", "--recursive", system)
-
-
-@contextlib.contextmanager
 def _with_traffic(booted: Kernel, system: Path, name: str) -> Iterator[testbed.Testbed]:
     """A guest in which the installed module has moved data, on both providers."""
     with testbed.booted(Setup(booted, root=system), f"package-{name}") as bed:
@@ -93,50 +81,14 @@ def _with_traffic(booted: Kernel, system: Path, name: str) -> Iterator[testbed.T
         bed.finish()
 
 
-@dataclass(frozen=True)
-class _DebianKernel(Kernel):
-    """Debian's binary kernel; `entry` holds its image and an initrd."""
-
-    @property
-    def image(self) -> Path:
-        return self.entry / "vmlinuz"
-
-
-def _debian_packages() -> Path:
-    # The Rust metadata is remade from the root's source, so the versions must agree.
-    version = kernel.versions(f"linux-source-{root.SERIES}").split()[1]
-    upstream = re.escape(version.partition("-")[0])
-    pattern = rf"linux-(base|binary|modules|headers|kbuild)-{upstream}\+deb\d+(-amd64|-common)?"
-    return archive.fetch(
-        f"linux-{version}", lambda offered: [n for n in offered if re.fullmatch(pattern, n)]
-    )
-
-
-def _bootable(system: Path) -> Kernel:
-    """Debian's kernel, with an initrd that loads what mounting the shared root takes."""
-    (image,) = system.glob("usr/lib/modules/*/vmlinuz")
-    entry = system.parent / "debian"
-    (entry / "files/root").mkdir(parents=True)
-    shutil.copy(image, entry)
-    needs = ["-d", system, "-S", image.parent.name, "--show-depends", "-a", *_INITRD_MODULES]
-    modules = re.findall(r"^insmod (\S+)", steps.output("modprobe", *needs), re.M)
-    for number, module in enumerate(dict.fromkeys(modules)):
-        (entry / f"files/{number:02}.ko").write_bytes(lzma.decompress(Path(module).read_bytes()))
-    shutil.copy("/usr/bin/busybox", entry / "files")
-    (entry / "files/init").write_text(_INITRD_SCRIPT)
-    (entry / "files/init").chmod(0o755)
-    steps.output("sh", "-c", "find . | cpio -o -H newc >../initrd", cwd=entry / "files")
-    return _DebianKernel("debian", entry)
-
-
 def _dkms() -> None:
     """The package builds through DKMS for Debian's own kernel, works there, and goes cleanly."""
     deb, _ = build()
-    with _system() as system:
-        _inside(system, "installing a kernel", _INSTALL_KERNEL, *_debian_packages().glob("*.deb"))
+    with overlay.mounted() as system:
+        _inside(system, "installing a kernel", _INSTALL_KERNEL, *kernel_debian.downloaded())
         script = 'dpkg -i "$1" || { cat /var/lib/dkms/ferrule/*/build/make.log; exit 1; }'
         _inside(system, "installing the package", script, deb)
-        with _with_traffic(_bootable(system), system, "dkms") as bed:
+        with _with_traffic(kernel_debian.unpacked(), system, "dkms") as bed:
             bed.must(
                 "using the preload library",
                 f"""
@@ -156,7 +108,7 @@ def _dkms() -> None:
 
 def _source() -> None:
     """A clone builds and installs the module, and the archive's selftests run as kselftests."""
-    booted = kernel.ensure("default")
+    booted = kernel_built.ensure("default")
     _, tarball = build()
     script = """
         checkout=$1 tarball=$2 entry=$3 source=$4
@@ -177,8 +129,8 @@ def _source() -> None:
             KDIR="$entry/build" KSRC="$source" INSTALL_PATH=/opt/kselftest
         rm -rf /srv/clone /srv/archive
     """
-    with _system() as system:
-        places = (paths.CHECKOUT, tarball, booted.entry, kernel.unpacked_source())
+    with overlay.mounted() as system:
+        places = (paths.CHECKOUT, tarball, booted.entry, source.unpacked())
         _inside(system, "installing from source", script, *places, provider.rdma_core())
         # One test for each kind of file that is installed; "make test" runs them all.
         listed = (system / "opt/kselftest/kselftest-list.txt").read_text().split()
@@ -200,7 +152,9 @@ def _source() -> None:
 def _refuses(setting: str, message: str) -> None:
     with tempfile.TemporaryDirectory(dir=paths.BUILD) as out:
         try:
-            steps.output("make", f"KDIR={kernel.ensure('default').tree}", f"MO={out}", setting)
+            steps.output(
+                "make", f"KDIR={kernel_built.ensure('default').tree}", f"MO={out}", setting
+            )
         except steps.Error as error:
             if message not in str(error):
                 raise

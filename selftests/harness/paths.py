@@ -10,14 +10,13 @@ CHECKOUT = SELFTESTS.parent
 BUILD = CHECKOUT / "build"
 LOGS = BUILD / "logs"
 
+# An unpacked bundle stands in for a checkout, and brings its root and its kernel.
+MANIFEST = CHECKOUT / "bundle.json"
+BUNDLED = MANIFEST.exists()
+
 _USER_CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-CACHE = Path(os.environ.get("FERRULE_CACHE") or _USER_CACHE / "ferrule").expanduser().resolve()
+_DEFAULT_CACHE = BUILD / "cache" if BUNDLED else _USER_CACHE / "ferrule"
+CACHE = Path(os.environ.get("FERRULE_CACHE") or _DEFAULT_CACHE).expanduser().resolve()
 
 # Inside the root: the root again, without the host directories mounted on it.
 GUEST_ROOT = Path("/run/guest-root")
-
-
-def shares() -> list[Path]:
-    """The host directory that SHARE= names, if any."""
-    share = os.environ.get("FERRULE_SHARE")
-    return [Path(share).expanduser().resolve()] if share else []

@@ -5,18 +5,22 @@ import shlex
 import sys
 from pathlib import Path
 
-from . import kernel, paths, steps
+from . import foreign, packages, paths, steps
+from .architecture import Architecture
 
 # The type of link that each provider opens.
 LINK_TYPES = {"rxe": "ferrule", "ferrule": "ferrule_native"}
 
 _SOURCE = paths.CHECKOUT / "tools/provider"
-_OUT = paths.BUILD / "provider"
+
+
+def _out(processor: Architecture) -> Path:
+    return paths.BUILD / (f"provider-{processor.name}" if processor.foreign else "provider")
 
 
 def rdma_core() -> Path:
     """The source of the root's rdma-core, fetched once."""
-    source = paths.CACHE / f"rdma-core-{kernel.versions('libibverbs1').split()[1]}"
+    source = paths.CACHE / f"rdma-core-{packages.versions('libibverbs1').split()[1]}"
     with steps.locked(source):
         if not source.exists():
             command = [_SOURCE / "fetch-source.sh", source]
@@ -24,15 +28,20 @@ def rdma_core() -> Path:
     return source
 
 
-def build() -> None:
-    """Build libferrule, and lay its files out as they are installed."""
-    variables = [f"O={_OUT}", f"RDMA_CORE={rdma_core()}", f"DESTDIR={_OUT}/files"]
-    command = ["make", "-s", "-C", _SOURCE, "CFLAGS=-O2 -g -Werror", *variables, "install"]
+def build(processor: Architecture) -> Path:
+    """Build libferrule, and return a directory with its files as they are installed."""
+    packages.need("module")
+    out = _out(processor)
+    variables = [f"O={out}", f"RDMA_CORE={rdma_core()}", f"DESTDIR={out}/files"]
+    variables += ["CFLAGS=-O2 -g -Werror", *foreign.compiler(processor)]
     with steps.locked(paths.BUILD / "make"):
+        command = ["make", "-s", "-C", _SOURCE, *variables, "install"]
         log = paths.LOGS / "build-provider.log"
         sys.stderr.write(steps.step("building libferrule", command, log))
+    return out / "files"
 
 
-def installation() -> str:
+def installation(processor: Architecture) -> str:
     """The command that installs what `build` made in a guest."""
-    return f"[ -e /etc/libibverbs.d/ferrule.driver ] || cp -r {shlex.quote(str(_OUT))}/files/. /"
+    files = shlex.quote(str(_out(processor) / "files"))
+    return f"[ -e /etc/libibverbs.d/ferrule.driver ] || cp -r {files}/. /"

@@ -9,7 +9,8 @@ from collections.abc import Sequence
 from . import paths, results, steps, testbed
 from .catalog import Run
 from .results import Report, Result
-from .testbed import Setup, Testbed
+from .streams import Streams
+from .testbed import Job, Setup, Testbed
 
 _DEBUG_SLOWDOWN = 4
 
@@ -27,7 +28,10 @@ def _run_one(bed: Testbed, setup: Setup, run: Run, report: Report, verbose: bool
     kernel = setup.kernel.name
     program = run.source if run.source.suffix == ".py" else paths.BUILD / kernel / run.test
     timeout = run.timeout * (_DEBUG_SLOWDOWN if kernel == "debug" else 1)
-    outcomes = bed.run(f"exec {shlex.quote(str(program))} 2>&1", timeout, echo=verbose)
+    # On a switch, the first node reaches the others by ssh.
+    nodes = range(2 if run.machine.kind == "pair" else 1)
+    job = Job({node: Streams() if verbose else None for node in nodes})
+    outcomes = bed.run(f"exec {shlex.quote(str(program))} 2>&1", timeout, job)
 
     result, log, details = Result(), "", ""
     for node, outcome in enumerate(outcomes):
@@ -58,11 +62,13 @@ def _run_boot(setup: Setup, queue: list[Run], report: Report, verbose: bool) -> 
 
 def run_all(setup: Setup, runs: Sequence[Run], report: Report, verbose: bool) -> None:
     """Run tests on one kernel. `verbose` shows their output as it comes."""
-    for machine in dict.fromkeys(run.machine for run in runs):
-        queue = sorted((run for run in runs if run.machine == machine), key=_load)
+    for machine, extras in dict.fromkeys((run.machine, run.extras) for run in runs):
+        here = dataclasses.replace(setup, machine=machine, extras=extras)
+        queue = [run for run in runs if (run.machine, run.extras) == (machine, extras)]
+        queue.sort(key=_load)
         while queue:
             try:
-                _run_boot(dataclasses.replace(setup, machine=machine), queue, report, verbose)
+                _run_boot(here, queue, report, verbose)
             except steps.Error as error:
                 # The guest or the module did not come up: runs that need the same would not.
                 load = _load(queue[0])

@@ -6,23 +6,31 @@ An ordinary user also gets a user namespace, and is root in it.
 """
 
 import os
-import platform
 import re
 import shutil
+import ssl
 import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from . import paths, steps
+from . import architecture, paths, steps, variables
 
 _PASSED_ON = re.compile(r"FERRULE_\w+|TERM|(?i:(https?|no)_proxy)")
+_SYSTEM = re.compile(r"/|/(dev|etc|proc|run|sys|usr|var|usr/(bin|lib|sbin|share))")
 
 
 def as_root() -> list[str]:
     """The start of an unshare command line whose program runs as root."""
-    # Packages own files under many ids, so one mapped id is not enough.
-    return ["unshare"] if os.geteuid() == 0 else ["unshare", "--map-root-user", "--map-auto"]
+    if os.geteuid() == 0:
+        return ["unshare"]
+    # Packages own files under many ids, so one mapped id is only enough for a bundle.
+    return ["unshare", "--map-root-user", *([] if paths.BUNDLED else ["--map-auto"])]
+
+
+def can_share(directory: Path) -> bool:
+    """Whether a host directory can be mounted at its own path, and hide nothing vital."""
+    return not _SYSTEM.fullmatch(str(directory))
 
 
 def require(packages: dict[str, bool]) -> None:
@@ -42,17 +50,17 @@ def require(packages: dict[str, bool]) -> None:
 
 def check_host() -> None:
     """Fail, with the remedy, unless this user can enter a root on this machine."""
-    if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
-        raise steps.Error("guests need an x86-64 Linux host; 'make KDIR=...' needs no guest")
+    architecture.host()
     for path in (paths.CHECKOUT, paths.CACHE):
-        if re.search(r"[\s:]", str(path)):
+        if re.search(r"[\s:]", str(path)) and not paths.BUNDLED:
             raise steps.Error(f"the kernel cannot build in a path with a space or colon: {path}")
-    for share in paths.shares():
+    for share in variables.shares():
         if not share.is_dir():
             raise steps.Error(f"SHARE={share} is not a directory")
-        if share in map(Path, ("/", "/dev", "/etc", "/proc", "/run", "/sys", "/usr", "/var")):
+        if not can_share(share):
             raise steps.Error(f"SHARE={share} would hide the guest's own; name a subdirectory")
-    require({"uidmap": os.geteuid() == 0 or bool(shutil.which("newuidmap"))})
+    paths.CACHE.mkdir(parents=True, exist_ok=True)
+    require({"uidmap": "--map-auto" not in as_root() or bool(shutil.which("newuidmap"))})
     try:
         steps.output(*as_root(), "--mount", "--pid", "--fork", "--mount-proc", "true")
     except steps.Error as error:
@@ -69,8 +77,9 @@ def check_host() -> None:
 def command(root: Path, program: Sequence[str]) -> list[str]:
     """The host command that runs a program inside the root."""
     namespaces = ["--mount", "--pid", "--fork", "--kill-child"]
+    # -m looks for modules in the current directory first, so that must not be the user's.
     enter = [sys.executable, "-B", "-m", "harness.sandbox", str(root)]
-    return [*as_root(), *namespaces, "env", f"PYTHONPATH={paths.SELFTESTS}", *enter, *program]
+    return [*as_root(), *namespaces, "env", "-C", str(paths.SELFTESTS), *enter, *program]
 
 
 def _mount(root: Path, target: Path | str, *how: object) -> None:
@@ -89,7 +98,8 @@ def _enter() -> int:
     # Every run counts its PIDs from 1, so names made from them would clash in a shared /tmp.
     _mount(root, "/tmp", "-t", "tmpfs", "tmpfs")
     # Sorted, so that a directory never covers one below it.
-    for directory in sorted({Path("/dev"), paths.CACHE, paths.CHECKOUT, *paths.shares()}):
+    wanted = [*variables.shares(), *map(Path, variables.words("TREES"))]
+    for directory in sorted({Path("/dev"), paths.CACHE, paths.CHECKOUT, *wanted}):
         _mount(root, directory, "--rbind", directory)
     # The host may have moved to another network since the root was made.
     if Path("/etc/resolv.conf").exists():
@@ -97,6 +107,10 @@ def _enter() -> int:
         steps.output("mount", "--bind", "/etc/resolv.conf", root / "etc/resolv.conf")
 
     environment = {name: text for name, text in os.environ.items() if _PASSED_ON.fullmatch(name)}
+    # A set-up command that downloads should trust whom the host does.
+    if authorities := ssl.get_default_verify_paths().cafile:
+        shutil.copy(authorities, root / "run/authorities.pem")
+        environment["SSL_CERT_FILE"] = "/run/authorities.pem"
     environment |= {
         "PATH": "/usr/sbin:/usr/bin",
         "HOME": "/root",
@@ -106,11 +120,11 @@ def _enter() -> int:
         "MAKE_TMPDIR": "/run",
         "PYTHONPATH": str(paths.SELFTESTS),
         "FERRULE_CACHE": str(paths.CACHE),
-        "FERRULE_SHARE": "".join(map(str, paths.shares())),
     }
     os.chroot(root)
     os.chdir(paths.CHECKOUT)
-    return subprocess.call(program, env=environment)
+    status = subprocess.call(program, env=environment)
+    return status if status >= 0 else 128 - status
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ from . import (
     sandbox,
     selfcheck_cards,
     selfcheck_layers,
+    selfcheck_options,
     sim,
     steps,
 )
@@ -158,5 +159,9 @@ def run(report: Report) -> None:
     report.attempt("harness/findings", _findings)
     report.attempt("harness/card-listings", selfcheck_cards.listings)
     report.attempt("harness/card-variable", selfcheck_cards.variable)
+    report.attempt("harness/options", selfcheck_options.refusals)
+    report.attempt("harness/labels", selfcheck_options.labels)
+    report.attempt("harness/switch", selfcheck_options.switching)
+    report.attempt("harness/prebuilt", selfcheck_options.reuse)
     report.attempt("harness/layers", selfcheck_layers.imports)
     report.attempt("harness/shims", selfcheck_layers.shims)

@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Iterator
 
-from . import paths, steps
+from . import packages, paths, steps
 from .results import Report, Result
 
 _PACKAGE = paths.SELFTESTS / "sim"
@@ -20,6 +20,7 @@ _DEBIAN_CRATES = [
 @contextlib.contextmanager
 def _cargo(action: str, *arguments: str) -> Iterator[list[str]]:
     """A cargo command line, to be run within the block."""
+    packages.need("sim")
     places = [f"CARGO_HOME={_OUT}/home", f"CARGO_TARGET_DIR={_OUT}/target"]
     options = ["--offline", f"--manifest-path={_PACKAGE}/Cargo.toml", *_DEBIAN_CRATES]
     with steps.locked(_OUT):

@@ -6,6 +6,7 @@ import fcntl
 import hashlib
 import os
 import shlex
+import signal
 import subprocess
 import sys
 import time
@@ -36,7 +37,10 @@ def exit_with(main: Callable[[], int]) -> NoReturn:
         say(str(error))
         sys.exit(EXIT_HARNESS)
     except KeyboardInterrupt:
-        sys.exit(130)
+        sys.exit(128 + signal.SIGINT)
+    except BrokenPipeError:
+        # Not by sys.exit, which would try to flush the output again.
+        os._exit(128 + signal.SIGPIPE)
 
 
 def digest(*inputs: str) -> str:

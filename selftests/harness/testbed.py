@@ -5,15 +5,29 @@ import contextlib
 import os
 import shlex
 import socket
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from . import build, machine, paths, provider, steps
+from . import (
+    build,
+    cluster,
+    extras,
+    foreign,
+    machine,
+    packages,
+    paths,
+    provider,
+    steps,
+    switch,
+    variables,
+)
+from .extras import Extras
 from .guest import Guest, Outcome
 from .kernel import Kernel
 from .machine import Machine
+from .streams import Streams
 
 DEVICES = {"ferrule": "fer0", "rxe": "rxe0"}
 
@@ -32,15 +46,25 @@ class Setup:
     long: bool = False
     terminal: bool = False
     root: Path | None = None
+    extras: Extras = Extras()
 
     @property
     def shares(self) -> list[Path]:
         """The host directories that the guest mounts, outermost first."""
-        return [] if self.root else sorted({paths.CHECKOUT, *paths.shares()})
+        return [] if self.root else sorted({paths.CHECKOUT, *variables.shares()})
+
+
+@dataclass(frozen=True)
+class Job:
+    """The nodes that run a script, each with the streams if any that show it, and its setting."""
+
+    nodes: Mapping[int, Streams | None]
+    environment: Mapping[str, str] = field(default_factory=dict)
+    directory: Path | None = None
 
 
 class Testbed:
-    """The one guest of a machine, or the two of machine=pair, driven together."""
+    """The guests of a machine, driven together."""
 
     def __init__(self, setup: Setup, guests: Sequence[Guest]) -> None:
         self._setup = setup
@@ -48,6 +72,8 @@ class Testbed:
         self._parameters = ""
         self._provider = setup.provider
         self._directory = Path("/")
+        # A node's part in a job may go on after its own script has ended.
+        self._keep = setup.machine.nodes > 1
 
     def _environment(self, node: int) -> dict[str, str]:
         setup = self._setup
@@ -59,7 +85,7 @@ class Testbed:
             "PYTHONPATH": str(paths.SELFTESTS / "lib"),
             "PYTHONDONTWRITEBYTECODE": "1",
             "PYTHONUNBUFFERED": "1",
-            "FERRULE_ACCEL": machine.accelerator(setup.kernel.image),
+            "FERRULE_ACCEL": machine.accelerator(setup.kernel.processor, setup.kernel.image),
             "FERRULE_BUILD": str(paths.BUILD / setup.kernel.name),
             "FERRULE_DEV": DEVICES[setup.driver],
             "FERRULE_KERNEL": "debug" if setup.kernel.name == "debug" else "default",
@@ -68,30 +94,44 @@ class Testbed:
             "FERRULE_NODE": str(node),
         }
         common |= {name: text for name in _PASSED_ON if (text := os.environ.get(name))}
+        common |= cluster.ENVIRONMENT if setup.machine.nodes > 1 else {}
         return common | setup.machine.environment | ({"FERRULE_LONG": "1"} if setup.long else {})
 
-    def run(self, script: str, timeout: float, *, echo: bool = False) -> list[Outcome]:
-        """Run a script in every guest at once."""
+    def run(self, script: str, timeout: float, job: Job | None = None) -> list[Outcome]:
+        """Run a script in the job's guests, or in all, at once."""
+        chosen = job or Job(dict.fromkeys(range(len(self._guests))))
 
         def on(node: int) -> Outcome:
-            environment = self._environment(node)
             return self._guests[node].run(
-                script, environment, timeout, directory=self._directory, echo=echo
+                script,
+                {**self._environment(node), **chosen.environment},
+                timeout,
+                directory=chosen.directory or self._directory,
+                streams=chosen.nodes[node],
+                keep=self._keep,
             )
 
-        if len(self._guests) == 1:
-            return [on(0)]
-        with ThreadPoolExecutor() as pool:
-            return list(pool.map(on, range(len(self._guests))))
+        if len(chosen.nodes) == 1:
+            return [on(*chosen.nodes)]
+        pool = ThreadPoolExecutor(len(chosen.nodes))
+        try:
+            return list(pool.map(on, chosen.nodes))
+        finally:
+            # After an interrupt, the threads end with their guests.
+            pool.shutdown(wait=False)
 
-    def must(self, what: str, script: str, timeout: float = _SETUP_SECONDS) -> str:
-        """Run a script that stops at its first error, and return the first guest's output."""
+    def each_must(self, what: str, script: str, timeout: float = _SETUP_SECONDS) -> list[Outcome]:
+        """Run a script that stops at its first error, and that must succeed in every guest."""
         outcomes = self.run(f"set -e\n{script}", timeout)
         for outcome in outcomes:
             if outcome.trouble or outcome.status:
                 cause = outcome.trouble or steps.tail(outcome.kernel_log, 20)
                 raise steps.Error(f"{what} failed:\n{outcome.output}{cause}")
-        return outcomes[0].output
+        return outcomes
+
+    def must(self, what: str, script: str, timeout: float = _SETUP_SECONDS) -> str:
+        """The same, and return the first guest's output."""
+        return self.each_must(what, script, timeout)[0].output
 
     def start(self) -> None:
         """Wait for the boot, mount the shares and bring the Ethernet link up."""
@@ -99,7 +139,11 @@ class Testbed:
         lines = ["ln -s /proc/self/fd /dev/fd"]
         lines += [f"ln -s fd/{n} /dev/std{name}" for n, name in enumerate(("in", "out", "err"))]
         lines += ["echo ferrule$FERRULE_NODE >/proc/sys/kernel/hostname"]
-        lines += ["printf '127.0.0.1 localhost ferrule%s\\n' $FERRULE_NODE >/etc/hosts"]
+        if switched := setup.machine.nodes > 1:
+            names = [f"192.0.2.{n + 1} {cluster.name(n)}" for n in range(setup.machine.nodes)]
+            lines += [f"printf '%s\\n' '127.0.0.1 localhost' {shlex.join(names)} >/etc/hosts"]
+        else:
+            lines += ["printf '127.0.0.1 localhost ferrule%s\\n' $FERRULE_NODE >/etc/hosts"]
         for number, share in enumerate(setup.shares):
             # Caching is much faster, but hides edits made on the host meanwhile.
             cache = "loose" if share == paths.CHECKOUT and not setup.terminal else "mmap"
@@ -107,14 +151,18 @@ class Testbed:
             lines += [f"mount -t 9p -o {options} share{number} {shlex.quote(str(share))}"]
         if not setup.root:
             tree = shlex.quote(str(build.module_tree(setup.kernel)))
-            lines += [f"mkdir -p /lib/modules; ln -s {tree} /lib/modules/"]
+            # The headers of Debian's kernel leave a directory of the same name.
+            lines += [f"rm -rf /lib/modules; mkdir /lib/modules; ln -s {tree} /lib/modules/"]
         if setup.machine.kind == "swap":
             lines += ["mkswap -q /dev/vda; swapon /dev/vda"]
         lines += ["ip -batch - <<END", "link set lo up"]
-        if setup.machine.kind != "pair":
+        if setup.machine.guests == 1:
             lines += ["link add veth0 type veth peer name veth1", "link set veth1 mtu 9000 up"]
         lines += ["address add 192.0.2.$((FERRULE_NODE + 1))/24 dev $FERRULE_NETDEV"]
         lines += ["link set $FERRULE_NETDEV mtu 9000 up", "END"]
+        if switched:
+            forwarded = {*self._environment(0), *dict(setup.extras.environment)}
+            lines += [cluster.start(setup.machine.nodes, sorted(forwarded - {"FERRULE_NODE"}))]
         self.must("starting the guest", "\n".join(lines))
         if not setup.root:
             self._directory = paths.CHECKOUT
@@ -127,7 +175,7 @@ class Testbed:
         stale = "true" if wanted != (self._parameters, self._provider) else "false"
         self._parameters, self._provider = wanted
         if self._provider == "ferrule" and not self._setup.root:
-            self.must("installing libferrule", provider.installation())
+            self.must("installing libferrule", provider.installation(self._setup.kernel.processor))
         self.must(
             f"loading {driver}",
             f"""
@@ -150,6 +198,9 @@ class Testbed:
 
     def finish(self) -> None:
         """Unload the driver and, where the kernel can, look for leaks."""
+        if self._keep:
+            self._keep = False
+            self.must("ending what is left", "true")
         self.must(
             "unloading and checking for leaks",
             """
@@ -170,24 +221,40 @@ class Testbed:
         )
 
 
+def _root(setup: Setup) -> contextlib.AbstractContextManager[Path]:
+    if setup.root:
+        return contextlib.nullcontext(setup.root)
+    if not setup.kernel.processor.foreign:
+        packages.need(*(cluster.GROUPS if setup.machine.nodes > 1 else []))
+        return extras.applied(setup.extras)
+    if setup.extras or setup.machine.nodes > 1:
+        raise steps.Error("PACKAGES=, SETUP= and NODES= need a guest with the host's processor")
+    return contextlib.nullcontext(foreign.system(setup.kernel.processor))
+
+
+def _cables(of: Machine) -> contextlib.AbstractContextManager[Sequence[socket.socket | None]]:
+    if of.nodes > 1:
+        return switch.running(of.nodes)
+    return contextlib.nullcontext(socket.socketpair() if of.kind == "pair" else [None])
+
+
 @contextlib.contextmanager
 def booted(setup: Setup, name: str) -> Iterator[Testbed]:
     """Boot, with the console logged under the name. The caller loads the driver."""
-    cables = list(enumerate(socket.socketpair())) if setup.machine.kind == "pair" else [None]
-    with contextlib.ExitStack() as stack:
+    with _root(setup) as root, _cables(setup.machine) as cables, contextlib.ExitStack() as stack:
         guests = [
             stack.enter_context(
                 Guest(
                     setup.kernel,
                     setup.machine,
-                    paths.LOGS / f"console-{name}{f'-node{cable[0]}' if cable else ''}.log",
-                    root=setup.root or paths.GUEST_ROOT,
+                    paths.LOGS / f"console-{name}{f'-node{node}' if cable else ''}.log",
+                    root=root,
                     shares=setup.shares,
-                    cable=cable,
-                    terminal=setup.terminal,
+                    cable=(node, cable) if cable else None,
+                    terminal=setup.terminal and node == 0,
                 )
             )
-            for cable in cables
+            for node, cable in enumerate(cables)
         ]
         bed = Testbed(setup, guests)
         bed.start()

@@ -6,14 +6,12 @@ RDMA device. Debian stable's cannot be installed in its place, for its GPU
 dependencies, but runs well from /usr/local, where it takes precedence.
 """
 
-from pathlib import Path
-
-from . import sandbox, steps
-
 _SUITE = "trixie"
 
+LAST_FILE = "usr/local/bin/ucx_perftest"
+
 # Apt gets package lists of its own, so that the root's stay as they are.
-_SCRIPT = f"""
+SCRIPT = f"""
 cd "$(mktemp -d)"
 trap 'rm -r "$PWD"' EXIT
 mkdir -p lists/partial cache
@@ -23,18 +21,7 @@ set -- -o Dir::Etc::SourceList="$PWD/sources.list" -o Dir::Etc::SourceParts=- \\
 apt-get "$@" update --error-on=any
 apt-get "$@" download libucx0/{_SUITE} ucx-utils/{_SUITE}
 for package in *.deb; do dpkg --extract "$package" files; done
-cp -a files/usr/lib/x86_64-linux-gnu/. /usr/local/lib
+cp -a files/usr/lib/*-linux-gnu/. /usr/local/lib
 ldconfig
 cp files/usr/bin/ucx_info files/usr/bin/ucx_perftest /usr/local/bin
 """
-
-
-def ensure(root: Path) -> None:
-    """Unpack it into the root, unless that has been done."""
-    last_file = root / "usr/local/bin/ucx_perftest"
-    if last_file.exists():
-        return
-    with steps.locked(root):
-        if not last_file.exists():
-            command = sandbox.command(root, ["sh", "-ec", _SCRIPT])
-            steps.step(f"unpacking Debian {_SUITE}'s UCX", command, Path(f"{root}.log"))

@@ -5,7 +5,7 @@
 
 #include "device.h"
 
-#define PAGE ((size_t)4096)
+#define PAGE ((size_t)PAGE_BYTES)
 #define ACCESS_ALL (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | \
 		    IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC)
 

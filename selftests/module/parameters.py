@@ -16,7 +16,7 @@ DEFAULTS = {
     "ats_kernel_keys": "0",
     "max_seg_size": "2147483648",
 }
-GOOD = {"local_copy": "0", "ats": "1", "max_seg_size": "4096", "key_cache_max": "0"}
+GOOD = {"local_copy": "0", "ats": "1", "max_seg_size": "65536", "key_cache_max": "0"}
 BAD = (
     "local_copy=2",
     "local_copy=maybe",
