@@ -1,6 +1,6 @@
 #!/usr/bin/env python3
 # SPDX-License-Identifier: GPL-2.0
-"""NFS version 3 over RDMA, between the kernel's client and its server.
+"""NFS versions 3 and 4 over RDMA, between the kernel's client and its server.
 
 ferrule-run: timeout=300
 ferrule-run: module="local_copy=0" timeout=300
@@ -8,6 +8,7 @@ ferrule-run: module="check=1" timeout=600 only=full
 """
 
 import contextlib
+from functools import partial
 
 import ktap
 from commands import Process, run
@@ -28,19 +29,22 @@ def server():
         stack.enter_context(Process("rpcbind -f")).wait_listening(RPCBIND_PORT)
 
         export = f"{ADDRESS}:{exported}"
-        run(["exportfs", "-i", "-o", "rw,insecure,no_root_squash,fsid=1", export])
+        run(["exportfs", "-i", "-o", "rw,insecure,no_root_squash,fsid=0", export])
         stack.callback(run, ["exportfs", "-u", export])
         mountd = stack.enter_context(Process(f"rpc.mountd --foreground --port {MOUNT_PORT}"))
         mountd.wait_listening(MOUNT_PORT)
-        run(f"rpc.nfsd --rdma={RDMA_PORT} 4")
+        run(f"rpc.nfsd --rdma={RDMA_PORT} --grace-time=10 4")
         stack.callback(run, "rpc.nfsd 0")
         yield exported
 
 
-def mount():
-    options = f"vers=3,proto=rdma,port={RDMA_PORT},mountport={MOUNT_PORT},mountproto=tcp,nolock"
-    return storage.mounted("nfs", f"{ADDRESS}:{exported}", options)
+def cases(version, path, options=""):
+    options = f"vers={version},proto=rdma,port={RDMA_PORT}{options}"
+    share = shares.Share(exported, partial(storage.mounted, "nfs", f"{ADDRESS}:{path}", options))
+    return [(f"v{version} {case.__name__}", case) for case in share.cases()]
 
 
 with server() as exported:
-    ktap.main(shares.Share(exported, mount).cases())
+    third = cases(3, exported, f",mountport={MOUNT_PORT},mountproto=tcp,nolock")
+    # From 4.1 on, the server's callbacks share the RDMA connection.
+    ktap.main(third + cases(4.1, "/"))

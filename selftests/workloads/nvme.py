@@ -16,12 +16,10 @@ import links
 from commands import Process, run, wait_for
 from settings import ADDRESS, DEVICE, LONG, NETDEV
 
-from lib import fabrics, storage, traffic
-from lib.storage import BULK, KIB, MIB, ROUNDS
+from lib import disks, fabrics, storage, traffic
+from lib.storage import BULK, MIB
 
 LOAD = 2 * MIB
-# fio stays in the first BULK bytes, and other data goes after them.
-DISK = BULK + MIB
 
 
 @contextlib.contextmanager
@@ -30,18 +28,10 @@ def connection():
         yield controller
 
 
-def unaligned_and_vectored():
-    layouts = [[(start, n)] for start in (0, 4, 4092) for n in (512, 4 * KIB, 8704, MIB)]
-    for shape in [(2, 8 * KIB), (9, 512), (30, 16 * KIB)] * ROUNDS:
-        layouts.append(storage.pieces(*shape, start_unit=4, length_unit=512))
-    with connection() as controller, traffic.carried(2 * sum(map(storage.size_of, layouts))):
-        for number, layout in enumerate(layouts):
-            storage.direct(controller.disk, backing, layout, 512 * number)
-
-
-def fio_verify():
-    with connection() as controller, traffic.carried(BULK):
-        storage.check_fio(run(storage.fio_command(controller.disk, BULK)))
+@contextlib.contextmanager
+def namespace():
+    with connection() as controller:
+        yield controller.disk
 
 
 @contextlib.contextmanager
@@ -89,5 +79,6 @@ def link_deleted_under_load():
             storage.same(os.pread(disk, MIB, BULK), data, "what was written before the deletion")
 
 
-with fabrics.disk(DISK) as (backing, loop):
-    ktap.main([unaligned_and_vectored, fio_verify, reset_under_load, link_deleted_under_load])
+# fio stays in the first BULK bytes, and other data goes after them.
+with fabrics.disk(disks.SIZE) as (backing, loop):
+    ktap.main([*disks.Disk(backing, namespace).cases(), reset_under_load, link_deleted_under_load])

@@ -9,19 +9,13 @@ from pathlib import Path
 
 from commands import run, wait_for
 
+from lib import configfs
+
 NQN = "nqn.2014-08.org.example:ferrule"
 PORT = 4420
 
-_CONFIG = Path("/sys/kernel/config/nvmet")
+_CONFIG = configfs.ROOT / "nvmet"
 _CONTROLLERS = Path("/sys/class/nvme")
-
-
-def _directory(stack: contextlib.ExitStack, path: Path, **attributes: object) -> Path:
-    path.mkdir()
-    stack.callback(path.rmdir)
-    for name, value in attributes.items():
-        (path / name).write_text(f"{value}\n")
-    return path
 
 
 @contextlib.contextmanager
@@ -41,9 +35,9 @@ def target(address: str, device: str) -> Iterator[None]:
     """A subsystem that exports the block device at the address."""
     run("modprobe nvmet-rdma")
     with contextlib.ExitStack() as stack:
-        subsystem = _directory(stack, _CONFIG / "subsystems" / NQN, attr_allow_any_host=1)
-        _directory(stack, subsystem / "namespaces/1", device_path=device, enable=1)
-        port = _directory(
+        subsystem = configfs.directory(stack, _CONFIG / "subsystems" / NQN, attr_allow_any_host=1)
+        configfs.directory(stack, subsystem / "namespaces/1", device_path=device, enable=1)
+        port = configfs.directory(
             stack,
             _CONFIG / "ports/1",
             addr_trtype="rdma",
@@ -51,9 +45,7 @@ def target(address: str, device: str) -> Iterator[None]:
             addr_traddr=address,
             addr_trsvcid=PORT,
         )
-        link = port / "subsystems" / NQN
-        link.symlink_to(subsystem)
-        stack.callback(link.unlink)
+        configfs.link(stack, port / "subsystems" / NQN, subsystem)
         yield
 
 
