@@ -47,6 +47,7 @@ fn load(verb: Verb, pairs: usize, messages: u32, bytes: u32) -> Scenario {
             loss: 0,
             duplication: 0,
             reordering: 0,
+            detour: None,
             bottleneck: None,
         },
         paging: Paging {
@@ -199,6 +200,17 @@ fn a_long_path_is_filled() {
         (scenario.wire.delay, scenario.wire.bottleneck) =
             (Delta::from_millis(10), router(200, 500));
         assert!(measure(scenario).share >= 0.8);
+    }
+}
+
+#[test]
+fn late_packets_are_not_taken_for_congestion() {
+    for verb in BOTH {
+        let mut scenario = load(verb, 1, 64, 1 << 20);
+        (scenario.wire.delay, scenario.wire.bottleneck) =
+            (Delta::from_millis(10), router(200, 500));
+        (scenario.wire.reordering, scenario.wire.detour) = (1, Some(Delta::from_micros(500)));
+        assert!(measure(scenario).share >= 0.7);
     }
 }
 

@@ -219,7 +219,7 @@ impl World {
             return taken;
         };
         let mut delay = departure - self.now() + wire.delay;
-        let detour = || random.up_to(wire.delay + Delta::from_millis(1));
+        let detour = || random.up_to(wire.detour.unwrap_or(wire.delay + Delta::from_millis(1)));
         let (late, twice) = (
             random.percent(wire.reordering),
             random.percent(wire.duplication),

@@ -26,6 +26,8 @@ pub(crate) struct Wire {
     pub(crate) loss: u32,
     pub(crate) duplication: u32,
     pub(crate) reordering: u32,
+    /// How late a reordered or repeated packet is at most. By default, `delay` and a millisecond.
+    pub(crate) detour: Option<Delta>,
     pub(crate) bottleneck: Option<Bottleneck>,
 }
 
@@ -153,6 +155,7 @@ impl Scenario {
                 loss: sometimes(35, &[1, 5, 20]),
                 duplication: sometimes(20, &[2, 20]),
                 reordering: sometimes(20, &[2, 20]),
+                detour: None,
                 bottleneck,
             },
             paging: Paging {

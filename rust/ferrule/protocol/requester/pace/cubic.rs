@@ -26,6 +26,7 @@ struct Epoch {
     reno: i64,
 }
 
+#[derive(Clone, Copy)]
 pub(super) struct Cubic {
     window: i64,
     /// Below this, the window doubles in each round trip.

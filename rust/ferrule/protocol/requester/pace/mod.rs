@@ -89,10 +89,20 @@ struct Schedule {
     due: Instant,
 }
 
+/// What a missing packet has cost, to be given back if it was only late (RFC 9438, 4.9).
+struct Doubt {
+    /// When it was sent again.
+    since: Instant,
+    cubic: Cubic,
+    reduced_at: u64,
+    wary_until: u64,
+}
+
 pub(super) struct Pace {
     cubic: Cubic,
     rtt: Rtt,
     schedule: Option<Schedule>,
+    doubt: Option<Doubt>,
     /// Congestion that packets before this one have met has been acted on.
     reduced_at: u64,
     wary_until: u64,
@@ -106,6 +116,7 @@ impl Pace {
             cubic: Cubic::new(),
             rtt: Rtt::default(),
             schedule: None,
+            doubt: None,
             reduced_at: 0,
             wary_until: 0,
             backoff: 0,
@@ -195,6 +206,9 @@ impl Pace {
         acked: u64,
         period: Delta,
     ) {
+        if self.doubt.is_some() {
+            self.resolve_doubt(cx);
+        }
         if let Some(rtt) = self.rtt.finish(cx, sequence.unacked()) {
             self.backoff = 0;
             // On a long path, doubling until a loss would lose a window's worth (RFC 9406).
@@ -222,8 +236,33 @@ impl Pace {
         }
     }
 
+    /// The oldest packet is about to be sent again, and is taken for lost until its answer comes.
+    pub(super) fn missing(&mut self, cx: impl Scheduler, sequence: &Sequence) {
+        let doubt = (sequence.unacked() >= self.reduced_at).then(|| Doubt {
+            since: cx.now(),
+            cubic: self.cubic,
+            reduced_at: self.reduced_at,
+            wary_until: self.wary_until,
+        });
+        self.congested(sequence);
+        self.doubt = doubt;
+    }
+
+    /// An answer that comes within half a round trip cannot be to the second copy.
+    #[cold]
+    fn resolve_doubt(&mut self, cx: impl Scheduler) {
+        let (Some(doubt), Some(rtt)) = (self.doubt.take(), self.rtt.estimate) else {
+            return;
+        };
+        if (cx.now() - doubt.since) * 2 < rtt.smoothed.min(rtt.latest) {
+            self.cubic = doubt.cubic;
+            (self.reduced_at, self.wary_until) = (doubt.reduced_at, doubt.wary_until);
+        }
+    }
+
     /// A packet was lost, marked or held up. The window shrinks once for all that were in flight.
     pub(super) fn congested(&mut self, sequence: &Sequence) {
+        self.doubt = None;
         self.wary_until = sequence.sent() + WARY_PACKETS;
         if sequence.unacked() >= self.reduced_at {
             self.reduced_at = sequence.sent();

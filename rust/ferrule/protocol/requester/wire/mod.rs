@@ -166,7 +166,7 @@ impl<P: Platform> Wire<P> {
             if silence.probes != 0 {
                 cx.count(Counter::Retransmissions, 1);
                 sq.retry.count_probe();
-                flight.pace.congested(&sq.sequence);
+                flight.pace.missing(cx, &sq.sequence);
                 flight.repair(sq, 1);
             }
             let probes = silence.probes.saturating_sub(1);

@@ -177,9 +177,9 @@ impl<P: Platform> Flight<P> {
 
     /// Acts on a sign of loss. It spends no retry, as it takes progress to get another.
     #[cold]
-    fn lost(&mut self, cx: impl Consumer, sq: &mut Sq<P>) {
+    fn lost(&mut self, cx: impl Context<P>, sq: &mut Sq<P>) {
         cx.count(Counter::Retransmissions, 1);
-        self.pace.congested(&sq.sequence);
+        self.pace.missing(cx, &sq.sequence);
         self.repair(sq, self.pace.window());
         // The repair may be lost too, and a probe should then follow soon.
         if matches!(sq.retry.waits_for(), Some(Wait::Answer(_))) {
