@@ -7,6 +7,7 @@
  * ferrule-run: module="local_copy=0"
  * ferrule-run: provider=ferrule
  */
+#include <linux/memfd.h>
 #include <unistd.h>
 
 #include "dmabuf.h"
@@ -68,7 +69,7 @@ static void atomic_at_iova_zero(void)
 /* DMA debugging must have nothing to say about a run this long. */
 static void one_huge_page(void)
 {
-	int memfd = CHECK_SYS(memfd_create("huge", MFD_ALLOW_SEALING | MFD_HUGETLB));
+	int memfd = CHECK_SYS(memfd_create("huge", MFD_ALLOW_SEALING | MFD_HUGETLB | MFD_HUGE_2MB));
 	struct device *device = device_open();
 	struct udmabuf memory;
 	struct buffer *region;

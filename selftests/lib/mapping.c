@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Maps memory, lets the device reach it, and reads the kernel's accounts of it. */
+#include <linux/mman.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -10,11 +11,13 @@
 
 #define READ_WRITE (PROT_READ | PROT_WRITE)
 #define ANONYMOUS (MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE)
+#define HUGE_PAGES_ALLOWED "/sys/kernel/mm/hugepages/hugepages-2048kB/nr_overcommit_hugepages"
 
 uint8_t *map_anonymous(size_t length)
 {
-	void *space = CHECK_PTR(mmap(NULL, length + 2 * HUGE_PAGE, PROT_NONE, ANONYMOUS, -1, 0));
-	uint8_t *start = (uint8_t *)roundup((uintptr_t)space + 1, HUGE_PAGE);
+	size_t reserved = length + 2 * TRANSPARENT_PAGE;
+	void *space = CHECK_PTR(mmap(NULL, reserved, PROT_NONE, ANONYMOUS, -1, 0));
+	uint8_t *start = (uint8_t *)roundup((uintptr_t)space + 1, TRANSPARENT_PAGE);
 
 	map_over(start, length);
 	return start;
@@ -42,19 +45,19 @@ int memory_file(size_t length)
 
 void allow_huge_pages(void)
 {
-	write_text("16", "/proc/sys/vm/nr_overcommit_hugepages");
+	write_text("16", HUGE_PAGES_ALLOWED);
 }
 
 uint8_t *map_hugetlb(size_t length)
 {
 	allow_huge_pages();
 	return CHECK_PTR(mmap(NULL, length, READ_WRITE,
-			      MAP_PRIVATE | MAP_ANONYMOUS | MAP_HUGETLB, -1, 0));
+			      MAP_PRIVATE | MAP_ANONYMOUS | MAP_HUGETLB | MAP_HUGE_2MB, -1, 0));
 }
 
 void release_huge_pages(void)
 {
-	write_text("0", "/proc/sys/vm/nr_overcommit_hugepages");
+	write_text("0", HUGE_PAGES_ALLOWED);
 }
 
 struct buffer *buffer_at_iova(struct ibv_mr *mr, uint64_t iova)

@@ -7,9 +7,11 @@
 
 #include "work.h"
 
+/* Hugetlb has this size with every page size. A transparent huge page is what one PMD maps. */
 #define HUGE_PAGE ((size_t)2 << 20)
+#define TRANSPARENT_PAGE (PAGE / sizeof(uint64_t) * PAGE)
 
-/* Untouched small pages, aligned to HUGE_PAGE, with nothing accessible on either side. */
+/* Untouched small pages, aligned to any huge page, with nothing accessible on either side. */
 uint8_t *map_anonymous(size_t length);
 /* Puts untouched anonymous pages in place of whatever is at @start. */
 void map_over(void *start, size_t length);

@@ -51,7 +51,8 @@ static void stays_near_the_limit(void)
 	huge = cgroup_field(CGROUP, "memory.stat", "anon_thp");
 	CHECK_SYS(kill(child, SIGKILL));
 	CHECK_SYS(waitpid(child, NULL, 0));
-	if (!huge)
+	/* With 64 KiB pages none would fit, and it is small pages that are throttled. */
+	if (!huge && TRANSPARENT_PAGE < HIGH)
 		ktap_skip("no transparent huge page was free");
 	ktap_note("peak of %lld MiB", peak >> 20);
 	CHECK_LE(peak, 3 * HIGH);

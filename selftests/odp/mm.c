@@ -95,12 +95,12 @@ static void collapsed_and_split(void)
 	long long huge, splits;
 	uint64_t frame;
 
-	start(map_anonymous(HUGE_PAGE), HUGE_PAGE);
+	start(map_anonymous(TRANSPARENT_PAGE), HUGE_PAGE);
 	frame = frame_of(region->data);
 	huge = huge_bytes();
-	CHECK_SYS(madvise(region->data, HUGE_PAGE, MADV_HUGEPAGE));
-	WAIT_FOR(!madvise(region->data, HUGE_PAGE, MADV_COLLAPSE));
-	CHECK_GE(huge_bytes() - huge, HUGE_PAGE);
+	CHECK_SYS(madvise(region->data, TRANSPARENT_PAGE, MADV_HUGEPAGE));
+	WAIT_FOR(!madvise(region->data, TRANSPARENT_PAGE, MADV_COLLAPSE));
+	CHECK_GE(huge_bytes() - huge, TRANSPARENT_PAGE);
 	CHECK_NE(frame_of(region->data), frame);
 	device_reads(pair, region, 0, HUGE_PAGE, 1);
 	check_coherent(0, HUGE_PAGE);
@@ -117,11 +117,11 @@ static void collapsed_and_split(void)
 
 static void transparent_huge_pages(void)
 {
-	uint8_t *memory = map_anonymous(2 * HUGE_PAGE);
+	uint8_t *memory = map_anonymous(2 * TRANSPARENT_PAGE);
 
-	CHECK_SYS(madvise(memory, 2 * HUGE_PAGE, MADV_HUGEPAGE));
+	CHECK_SYS(madvise(memory, 2 * TRANSPARENT_PAGE, MADV_HUGEPAGE));
 	start(memory, 2 * HUGE_PAGE);
-	CHECK_GE(huge_bytes(), HUGE_PAGE);
+	CHECK_GE(huge_bytes(), TRANSPARENT_PAGE);
 	check_buffer(region, 1);
 	check_copy_on_write();
 }
