@@ -211,8 +211,9 @@ impl Pace {
         }
         if let Some(rtt) = self.rtt.finish(cx, sequence.unacked()) {
             self.backoff = 0;
-            // On a long path, doubling until a loss would lose a window's worth (RFC 9406).
-            if rtt.least >= LONG_PATH {
+            // On a long path, doubling until a loss would lose a window's worth (RFC 9406). A
+            // short window risks little, and the queue that it meets is likely another flow's.
+            if rtt.least >= LONG_PATH && self.window() >= SHORT_WINDOW.into() {
                 let queueing = rtt.latest - rtt.least;
                 self.cubic
                     .met_queue(queueing >= QUEUE_NOISE && queueing * 8 >= rtt.least);
