@@ -42,6 +42,8 @@ def connection(port):
 
 
 def stream(port, size, kind):
+    run("modprobe smc")
+    run([Path(__file__).parent / "bin/smc_ueid.py", "FERRULE"])
     for name, value in (("rmem", size), ("wmem", size), ("smcr_buf_type", kind)):
         Path("/proc/sys/net/smc", name).write_text(str(value))
     # Both guests draw the same bytes.
@@ -58,19 +60,11 @@ def stream(port, size, kind):
     finally:
         # A link group keeps the kind of buffer that it began with.
         wait_for(lambda: run("modprobe -r smc", check=False) == "", "smc to unload")
-        run("modprobe smc")
 
 
 SHAPES = [(64 * KIB, CONTIGUOUS), (4 * MIB, CONTIGUOUS), (64 * KIB, VIRTUAL), (16 * MIB, VIRTUAL)]
 
-run("modprobe smc")
-try:
-    ktap.main(
-        (
-            f"{size // KIB} KiB, {'virtual' if kind else 'contiguous'}",
-            partial(stream, port, size, kind),
-        )
-        for port, (size, kind) in enumerate(SHAPES, FIRST_PORT)
-    )
-finally:
-    run("modprobe -r smc")
+ktap.main(
+    (f"{size // KIB} KiB, {'virtual' if kind else 'contiguous'}", partial(stream, port, size, kind))
+    for port, (size, kind) in enumerate(SHAPES, FIRST_PORT)
+)
