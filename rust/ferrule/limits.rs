@@ -36,8 +36,8 @@ pub(crate) const MAX_AH: u32 = 1 << 16;
 pub(crate) const MAX_MR: u32 = 1 << 18;
 /// Memory windows.
 pub(crate) const MAX_MW: u32 = 1 << 16;
-/// Pages in one fast registration.
-pub(crate) const MAX_FAST_REG_PAGES: u32 = 512;
+/// Pages in one fast registration: SMC's largest buffer, which it registers whole.
+pub(crate) const MAX_FAST_REG_PAGES: u32 = 1 << 17;
 /// Multicast groups.
 pub(crate) const MAX_MCAST_GROUPS: u32 = 256;
 /// Queue pairs in one multicast group.
