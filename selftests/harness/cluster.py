@@ -3,7 +3,7 @@
 
 import shlex
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Mapping
 from pathlib import Path
 
 from . import steps
@@ -30,10 +30,11 @@ def name(node: int) -> str:
     return f"ferrule{node}"
 
 
-def start(nodes: int, forwarded: Iterable[str]) -> str:
-    """The script that starts sshd, with one new key for every host and for root.
+def start(nodes: int, variables: Mapping[str, str]) -> str:
+    """The script that starts an ssh server, with one new key for every host and for root.
 
-    A command that ssh runs gets the variables named in `forwarded`.
+    A command that ssh runs gets the script's own environment, and `variables`. The server is
+    Dropbear, because OpenSSH's needs a kernel with seccomp.
     """
     with tempfile.TemporaryDirectory() as directory:
         key = Path(directory, "key")
@@ -41,17 +42,21 @@ def start(nodes: int, forwarded: Iterable[str]) -> str:
         private, public = key.read_text(), key.with_suffix(".pub").read_text()
     files = {
         f"{_FILES}/key": private,
-        f"{_FILES}/authorized": public,
+        f"{_FILES}/authorized_keys": public,
         f"{_FILES}/hosts": "".join(f"{name(node)}\n" for node in range(nodes)),
-        f"{_FILES}/sshd": f"HostKey {_FILES}/key\nAuthorizedKeysFile {_FILES}/authorized\n"
-        "AcceptEnv *\nMaxStartups 100\nSubsystem sftp internal-sftp\n",
         "/etc/ssh/ssh_known_hosts": f"* {public}",
-        "/etc/ssh/ssh_config": f"IdentityFile {_FILES}/key\nSendEnv {' '.join(forwarded)}\n"
+        "/etc/ssh/ssh_config": f"IdentityFile {_FILES}/key\n"
         # The default, with ML-KEM, is slow to emulate.
         "KexAlgorithms curve25519-sha256\n",
     }
-    lines = [f"mkdir -p {_FILES} /run/sshd", "umask 077"]
+    given = shlex.join(f"{variable}={value}" for variable, value in variables.items())
+    session = f'. {_FILES}/environment; eval "${{SSH_ORIGINAL_COMMAND:-exec bash}}"'
+    lines = [f"mkdir -p {_FILES}", "umask 077"]
     lines += [f"printf %s {shlex.quote(text)} >{path}" for path, text in files.items()]
-    lines += [f'umask 022; /usr/sbin/sshd -f {_FILES}/sshd -o "SetEnv FERRULE_NODE=$FERRULE_NODE"']
+    lines += [
+        f"env {given} /bin/bash -c 'export -n PWD OLDPWD SHLVL; export -p' >{_FILES}/environment",
+        f"dropbearconvert openssh dropbear {_FILES}/key {_FILES}/host",
+        f"umask 022; dropbear -s -r {_FILES}/host -D {_FILES} -c {shlex.quote(session)}",
+    ]
     # As the script's last command it would be a child of process 1, and not go to the background.
     return "\n".join([*lines, "true"])

@@ -161,8 +161,7 @@ class Testbed:
         lines += ["address add 192.0.2.$((FERRULE_NODE + 1))/24 dev $FERRULE_NETDEV"]
         lines += ["link set $FERRULE_NETDEV mtu 9000 up", "END"]
         if switched:
-            forwarded = {*self._environment(0), *dict(setup.extras.environment)}
-            lines += [cluster.start(setup.machine.nodes, sorted(forwarded - {"FERRULE_NODE"}))]
+            lines += [cluster.start(setup.machine.nodes, dict(setup.extras.environment))]
         self.must("starting the guest", "\n".join(lines))
         if not setup.root:
             self._directory = paths.CHECKOUT
