@@ -2,9 +2,9 @@
 # SPDX-License-Identifier: GPL-2.0
 """Valkey's RDMA transport, with values compared through its TCP port.
 
-ferrule-run: packages=valkey-server timeout=300 only=full
-ferrule-run: packages=valkey-server module="local_copy=0" timeout=300 only=full
-ferrule-run: packages=valkey-server module="check=1" timeout=600 only=full
+ferrule-run: setup=valkey.sh timeout=300 only=full
+ferrule-run: setup=valkey.sh module="local_copy=0" timeout=300 only=full
+ferrule-run: setup=valkey.sh module="check=1" timeout=600 only=full
 """
 
 import hashlib
