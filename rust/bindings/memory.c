@@ -6,6 +6,7 @@
 #include <linux/dma-map-ops.h>
 #include <linux/dma-resv.h>
 #include <linux/hmm.h>
+#include <linux/magic.h>
 #include <linux/memcontrol.h>
 #include <linux/mm.h>
 #include <linux/mmu_notifier.h>
@@ -187,6 +188,7 @@ bool rdma_helper_mmu_interval_read_retry(struct mmu_interval_notifier *notifier,
 }
 
 const unsigned long RDMA_CONST_VM_SHADOW_STACK = VM_SHADOW_STACK;
+const unsigned long RDMA_CONST_SECRETMEM_MAGIC = SECRETMEM_MAGIC;
 
 #ifdef CONFIG_MEMCG
 struct task_struct *rdma_helper_mm_owner(struct mm_struct *mm)

@@ -18,7 +18,6 @@ use core::{mem::forget, ops::Range, ptr::null_mut};
 use kernel::{
     bindings::{
         get_user_pages_remote, FOLL_HONOR_NUMA_FAULT, FOLL_INTERRUPTIBLE, FOLL_NOWAIT, FOLL_WRITE,
-        SECRETMEM_MAGIC,
     },
     error::to_result,
     mm::{virt::VmaRef, MmWithUser, MmapReadGuard},
@@ -40,7 +39,7 @@ fn is_in_linear_map(vma: &VmaRef) -> bool {
     // SAFETY: The mapping is locked, and holds a reference to its file.
     let secret = unsafe {
         let file = (*vma.as_ptr()).vm_file;
-        !file.is_null() && bindings::file_magic(file) == SECRETMEM_MAGIC as c_ulong
+        !file.is_null() && bindings::file_magic(file) == bindings::SECRETMEM_MAGIC
     };
     !secret && vma.flags() & bindings::VM_SHADOW_STACK == 0
 }
