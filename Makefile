@@ -46,7 +46,7 @@ $(foreach name,$(HARNESS_VARIABLES),$(eval $(call pass_on,$(name))))
 $(HARNESS_GOALS):
 	@command -v python3 >/dev/null || { \
 		echo "This machine lacks python3: run 'sudo apt-get install python3'." >&2; exit 1; }
-	@PYTHONPATH=selftests exec python3 -B -m harness $@
+	@exec python3 -B -c 'import sys; sys.path[0] = "selftests"; import harness.__main__' $@
 
 figures: bench
 	cp build/bench/results.json build/bench/figures.inc build/bench/*.svg Documentation/performance

@@ -28,7 +28,9 @@ jobs:
       # Ubuntu keeps user namespaces from ordinary users, hence sudo.
       - name: Make the bundle
         if: steps.cache.outputs.cache-hit != 'true'
-        run: sudo ferrule/tools/ferrule bundle --packages 'gcc make libibverbs-dev librdmacm-dev'
+        run: >-
+          sudo ferrule/tools/ferrule bundle
+          --packages 'gcc make libc6-dev libibverbs-dev librdmacm-dev'
 
       - name: Unpack it
         run: tar -xf ferrule-bundle.tar.gz -C "$RUNNER_TEMP"

@@ -8,13 +8,15 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
-from . import host, paths, sandbox, steps, variables
+from . import paths, sandbox, steps, variables
 
 _EPILOG = f"""
 The exit status is the program's own. If that is 0, it is 1 after a finding or too few bytes.
 {steps.EXIT_HARNESS} means a kernel report, a time-out, or a failed set-up.
 """
 _LISTS = ("SHARE", "ENV")
+# By itself, bash -e goes on after a failure to the left of &&.
+_AND_THEN = "\n[ $? = 0 ]\n"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -112,5 +114,9 @@ def main() -> int:
         if name in _LISTS:
             variables.put(name, value or [])
         elif value is not None:
-            os.environ[f"FERRULE_{name}"] = "\n".join(value) if isinstance(value, list) else value
+            joint = _AND_THEN if name == "SETUP" else " "
+            os.environ[f"FERRULE_{name}"] = joint.join(value) if isinstance(value, list) else value
+    # Only now, because the root's path is made from MIRROR on import.
+    from . import host
+
     host.start(goal)

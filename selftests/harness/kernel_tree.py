@@ -42,7 +42,8 @@ def prepare_on_host(tree: Path) -> None:
     variables.put("TREES", [tree, *sources])
     if _has_its_compiler(options):
         out = paths.BUILD / f"{NAME}-{steps.digest(str(tree))}"
-        make = ["make", "-s", "-C", tree, steps.JOBS, *_flags(options)]
+        # With the flags of the make that started us, this one would expand the user's CMD.
+        make = ["env", "-u", "MAKEFLAGS", "make", "-s", "-C", tree, steps.JOBS, *_flags(options)]
         with steps.locked(out):
             command = [*make, f"M={paths.CHECKOUT}", f"MO={out}"]
             steps.step("building ferrule.ko", command, paths.LOGS / "build-ferrule.ko.log")

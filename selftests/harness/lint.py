@@ -125,7 +125,7 @@ def run(every: Mapping[str, Callable[[], None]], names: list[str], report: Repor
 
 def reformat(names: list[str]) -> None:
     """Format the named files and directories, or everything."""
-    packages.need("lint")
+    packages.need("module", "lint")
     places = [Path(name) for name in names or ["."]]
 
     def chosen(suffix: str) -> list[Path]:

@@ -17,7 +17,10 @@ from pathlib import Path
 from . import architecture, paths, steps, variables
 
 _PASSED_ON = re.compile(r"FERRULE_\w+|TERM|(?i:(https?|no)_proxy)")
-_SYSTEM = re.compile(r"/|/(dev|etc|proc|run|sys|usr|var|usr/(bin|lib|sbin|share))")
+# What the root needs to run, and where installing into it writes.
+_SYSTEM = re.compile(
+    r"/|/(dev|etc|proc|run|sys|usr|var|var/(cache|lib)|usr/(bin|include|lib|local|sbin|share|src))"
+)
 
 
 def as_root() -> list[str]:
@@ -58,8 +61,15 @@ def check_host() -> None:
         if not share.is_dir():
             raise steps.Error(f"SHARE={share} is not a directory")
         if not can_share(share):
-            raise steps.Error(f"SHARE={share} would hide the guest's own; name a subdirectory")
-    paths.CACHE.mkdir(parents=True, exist_ok=True)
+            name = "OUTPUT in " if share == Path(variables.get("OUTPUT")).parent else "SHARE="
+            raise steps.Error(f"{name}{share} would hide the guest's own; name a subdirectory")
+    for written in (paths.CACHE, paths.BUILD):
+        try:
+            written.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise steps.Error(f"cannot make {written}: {error.strerror}") from None
+        if not os.access(written, os.W_OK):
+            raise steps.Error(f"this user cannot write to {written}")
     require({"uidmap": "--map-auto" not in as_root() or bool(shutil.which("newuidmap"))})
     try:
         steps.output(*as_root(), "--mount", "--pid", "--fork", "--mount-proc", "true")
@@ -79,7 +89,8 @@ def command(root: Path, program: Sequence[str]) -> list[str]:
     namespaces = ["--mount", "--pid", "--fork", "--kill-child"]
     # -m looks for modules in the current directory first, so that must not be the user's.
     enter = [sys.executable, "-B", "-m", "harness.sandbox", str(root)]
-    return [*as_root(), *namespaces, "env", "-C", str(paths.SELFTESTS), *enter, *program]
+    place = ["env", "-C", str(paths.SELFTESTS), f"FERRULE_CACHE={paths.CACHE}"]
+    return [*as_root(), *namespaces, *place, *enter, *program]
 
 
 def _mount(root: Path, target: Path | str, *how: object) -> None:

@@ -20,6 +20,8 @@ _REFUSALS = [
     ("run -n 2 --machine pair -- true", "does not go with NODES="),
     ("run -s /nowhere -- true", "SHARE=/nowhere is not a directory"),
     ("run -s /usr/lib -- true", "would hide the guest's own"),
+    ("run -s /usr/src -- true", "would hide the guest's own"),
+    ("bundle -o /a.tar.gz", "OUTPUT in / would hide"),
     ("run -e 1=2 -- true", "neither NAME=VALUE nor NAME"),
     ("run -e NOT_SET -- true", "NOT_SET is not set"),
     ("run --packages=-o -- true", "not the name of a Debian package"),

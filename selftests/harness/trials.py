@@ -91,7 +91,8 @@ def _extras() -> None:
             kernel = ["-k", "default"] if goal == "run" else []
             expect(_typed(COMMAND, goal, *kernel, *options, cwd=here)[0], f"{text}\n", goal)
             expect((here / "runs").read_text(), "\n" * runs, "the set-ups so far")
-        failing = [COMMAND, "tool", "--setup", f"echo {uuid.uuid4()}; false", "--", "true"]
+        steps_given = ["--setup", "false && true", "--setup", f"echo {uuid.uuid4()}"]
+        failing = [COMMAND, "tool", *steps_given, "--", "true"]
         for _ in range(2):
             _says(_typed(*failing, status=125, cwd=here)[1], "running SETUP failed")
     expect(Path("/opt/greeting").exists() or "hello" in packages.installed(), False, "the root")
