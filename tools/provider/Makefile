@@ -12,6 +12,8 @@ MANDIR ?= $(PREFIX)/share/man
 # Where libibverbs looks for the names of providers, whatever the prefix.
 CONFDIR ?= /etc/libibverbs.d
 CFLAGS ?= -O2 -g
+# rdma-core's commands nest structures that end in arrays, of which clang warns.
+ABI_WARNING := -Wno-gnu-variable-sized-type-not-at-end
 
 source := $(abspath $(RDMA_CORE))
 headers := $(O)/include
@@ -47,7 +49,7 @@ $(headers)/config.h: $(source)/CMakeLists.txt rdma/ferrule-abi.h Makefile
 
 $(O)/$(LIBRARY): $(wildcard *.[ch]) $(headers)/config.h
 	$(CC) -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -I. -isystem $(headers) -isystem $(source) \
-		-isystem $(source)/kernel-headers $(CPPFLAGS) $(CFLAGS) -std=gnu11 \
+		-isystem $(source)/kernel-headers $(CPPFLAGS) $(CFLAGS) -std=gnu11 $(ABI_WARNING) \
 		-Wall -Wextra -Wno-unused-parameter -fPIC -fvisibility=hidden -shared \
 		$(LDFLAGS) -Wl,-z,defs -o $@ $(filter %.c,$^) -libverbs
 
