@@ -54,7 +54,11 @@ static uint64_t burst_in(const char *cgroup)
 
 static long long used(const char *cgroup)
 {
-	return cgroup_number(cgroup, "memory.current");
+	/* Each CPU charges 64 pages ahead. The statistics do not, but lag by up to two seconds. */
+	if (2 * 64 * PAGE < SLACK)
+		return cgroup_number(cgroup, "memory.current");
+	sleep_ms(3000);
+	return cgroup_field(cgroup, "memory.stat", "kernel");
 }
 
 static void owner_reclaims(void)

@@ -21,7 +21,7 @@ static enum ibv_wr_opcode opcode;
 static void data_at_offset_and_iova(void)
 {
 	const size_t offset = 3 * PAGE + 123, length = 80 * PAGE + 77;
-	const uint64_t iova = 0x7654321000 + 123;
+	const uint64_t iova = 0x7654321 * PAGE + 123;
 	struct device *device = device_open();
 	struct pair pair = pair_new(device, IBV_QPT_RC);
 	struct buffer *plain = buffer_new(device, PINNED, length), *region;

@@ -4,7 +4,7 @@
 
 ferrule-run:
 ferrule-run: module="local_copy=0"
-ferrule-run: module="max_seg_size=262144"
+ferrule-run: module="max_seg_size=1048576"
 ferrule-run: module="ats=1 ats_kernel_keys=1"
 """
 

@@ -73,19 +73,21 @@ static void stays_in_the_region(void)
 
 static void overlapping_faults_merge(void)
 {
+	/* Within the first window, or one page: a longer READ is asked for in parts. */
+	const size_t length = PAGE > 16 * KIB ? PAGE : 16 * KIB;
 	struct buffer *sink;
 	struct pair readers[8];
 	struct stall stall;
 	uint64_t faults, parks;
 
-	start(map_anonymous(4 * PAGE), 4 * PAGE);
-	sink = buffer_new(device, PINNED, ARRAY_SIZE(readers) * 4 * PAGE);
-	stall = stall_begin(region->data, 4 * PAGE);
+	start(map_anonymous(length), length);
+	sink = buffer_new(device, PINNED, ARRAY_SIZE(readers) * length);
+	stall = stall_begin(region->data, length);
 	faults = counter(device, "page_faults_handled");
 	parks = counter(device, "qp_parks");
 	for (size_t i = 0; i < ARRAY_SIZE(readers); i++) {
 		readers[i] = pair_new(device, IBV_QPT_RC);
-		post_send(readers[i].a, i, IBV_WR_RDMA_READ, local_at(sink, i * 4 * PAGE, 4 * PAGE),
+		post_send(readers[i].a, i, IBV_WR_RDMA_READ, local_at(sink, i * length, length),
 			  remote_at(region, 0));
 	}
 	WAIT_FOR(counter(device, "qp_parks") - parks >= ARRAY_SIZE(readers));
@@ -93,7 +95,7 @@ static void overlapping_faults_merge(void)
 
 	for (size_t i = 0; i < ARRAY_SIZE(readers); i++) {
 		EXPECT_OK(readers[i].a->send_cq, i);
-		CHECK_PATTERN(sink->data + i * 4 * PAGE, 4 * PAGE, 1);
+		CHECK_PATTERN(sink->data + i * length, length, 1);
 	}
 	CHECK_EQ(counter(device, "page_faults_handled") - faults, 1);
 }

@@ -43,7 +43,9 @@ static struct rdma_cm_id *id_in(const char *namespace)
 
 static void create_qp(struct rdma_cm_id *id)
 {
-	struct ibv_qp_init_attr init = { .qp_type = IBV_QPT_RC, .cap = { 1, 1, 1, 1 }, .sq_sig_all = 1 };
+	struct ibv_qp_init_attr init = {
+		.qp_type = IBV_QPT_RC, .cap = { 1, 1, 1, 1, 0 }, .sq_sig_all = 1
+	};
 
 	CHECK_OK(rdma_create_qp(id, NULL, &init));
 }
