@@ -2,7 +2,11 @@
 
 //! The wait for a page: keeping packets meanwhile, and RNR NAKs when that takes too long.
 
-use super::{answer::Told, gap::Gap, Responder};
+use super::{
+    answer::{Answers, Told},
+    gap::Gap,
+    Responder,
+};
 use crate::{
     counters::Counter,
     protocol::{
@@ -85,9 +89,20 @@ impl<P: Platform> Responder<P> {
         match stalled {
             _ if kept => {}
             Some(_) => self.give_up(cx),
-            None => self.gap = Gap::Dropped,
+            None => self.drop_for_room(psn),
         }
         Some(kept)
+    }
+
+    /// Notes that packet `psn` was neither handled nor kept, so that it is asked for again.
+    fn drop_for_room(&mut self, psn: Psn) {
+        self.gap = Gap::Dropped;
+        // If it is the expected one, the requester is back from any RNR NAK and will not return.
+        let is_expected = psn == self.next_psn();
+        let is_back = |answers: &&mut Answers<P>| is_expected && answers.told() == Told::Refused;
+        if let Some(answers) = self.answers.as_mut().filter(is_back) {
+            answers.took(Told::Everything);
+        }
     }
 
     /// Starts or goes on waiting for the page of packet `psn`, if that could be `kept`.
