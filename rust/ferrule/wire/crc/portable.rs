@@ -1,27 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! CRC-32 with the Ethernet polynomial, by the method that suits the length and the CPU.
-//!
-//! Like the kernel's `crc32_le()`, these functions invert neither their input nor their result.
+//! The methods that need no special instruction. Pure.
 
-use core::hint::black_box;
-use kernel::{
-    prelude::*,
-    sync::atomic::{AtomicFlag, Relaxed},
-    time::{Instant, Monotonic},
-};
-use rdma::{base::sync::Bh, soft::net::crc32_le};
+use kernel::prelude::*;
 
 const POLYNOMIAL: u32 = 0xedb8_8320;
 
-/// Below this length, neither folding nor saving the FPU state for the kernel's code repays.
-const LONG: usize = 128;
-
-/// Whether [`folded`] is faster than the kernel's code on this CPU.
-static FOLD: AtomicFlag = AtomicFlag::new(false);
-
 /// `TABLES[n][byte]` is the CRC of `byte` followed by `n` zero bytes.
-static TABLES: [[u32; 256]; 8] = {
+pub(super) static TABLES: [[u32; 256]; 8] = {
     let mut tables = [[0; 256]; 8];
     let mut byte = 0;
     while byte < 256 {
@@ -50,7 +36,7 @@ fn step<const N: usize>(crc: u32, word: u64) -> u32 {
 
 /// Advances `crc` over a few bytes, such as headers, by table.
 #[inline(always)]
-pub(super) fn short(mut crc: u32, mut bytes: &[u8]) -> u32 {
+pub(crate) fn short(mut crc: u32, mut bytes: &[u8]) -> u32 {
     while let Some((word, rest)) = bytes.split_first_chunk() {
         crc = step::<8>(crc, u64::from_le_bytes(*word));
         bytes = rest;
@@ -69,7 +55,7 @@ pub(super) fn short(mut crc: u32, mut bytes: &[u8]) -> u32 {
 /// The polynomial divides x^300 + x^155 + x^117 + x^89 + 1, so a message keeps its CRC if one of
 /// its bits is moved onto the four that lie 145, 183, 211 and 300 places later. Moving a word at a
 /// time leaves only the last few words for the tables. The method is known as Chorba.
-pub(super) fn folded(crc: u32, bytes: &[u8]) -> u32 {
+pub(crate) fn folded(crc: u32, bytes: &[u8]) -> u32 {
     const WORDS: usize = 5;
     const BLOCK: usize = WORDS * 8;
     let load = |word: &[u8]| u64::read_from_bytes(word).map_or(0, u64::from_le);
@@ -95,35 +81,4 @@ pub(super) fn folded(crc: u32, bytes: &[u8]) -> u32 {
         crc = step::<8>(crc, load(word) ^ carry[index]);
     }
     short(crc, rest)
-}
-
-/// Advances `crc` over any number of bytes.
-#[inline]
-pub(super) fn update(crc: u32, bytes: &[u8]) -> u32 {
-    if bytes.len() < LONG {
-        short(crc, bytes)
-    } else if FOLD.load(Relaxed) {
-        folded(crc, bytes)
-    } else {
-        crc32_le(crc, bytes)
-    }
-}
-
-/// Times both methods for long inputs and keeps the faster, as the kernel does for RAID parity.
-///
-/// The kernel's is the one for a CPU that multiplies without carries. On any other it goes a byte
-/// at a time, and an emulator multiplies in software; no feature bit tells of the latter.
-pub(super) fn choose() {
-    const ROUNDS: usize = 16;
-    let packet = TABLES[..4].as_bytes();
-    let best_time = |method: fn(u32, &[u8]) -> u32| {
-        let times = (0..ROUNDS).map(|_| {
-            let _bh = Bh::disable();
-            let start = Instant::<Monotonic>::now();
-            black_box((0..ROUNDS).fold(0, |crc, _| method(crc, black_box(packet))));
-            start.elapsed()
-        });
-        times.min()
-    };
-    FOLD.store(best_time(folded) < best_time(crc32_le), Relaxed);
 }

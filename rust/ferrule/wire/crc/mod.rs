@@ -1,0 +1,54 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! CRC-32 with the Ethernet polynomial, by the method that suits the length and the CPU.
+//!
+//! Like the kernel's `crc32_le()`, these functions invert neither their input nor their result.
+
+mod portable;
+
+use core::hint::black_box;
+use kernel::{
+    prelude::*,
+    sync::atomic::{AtomicFlag, Relaxed},
+    time::{Instant, Monotonic},
+};
+use rdma::{base::sync::Bh, soft::net::crc32_le};
+
+pub(super) use portable::{folded, short};
+
+/// Below this length, neither folding nor saving the FPU state for the kernel's code repays.
+const LONG: usize = 128;
+
+/// Whether [`folded`] is faster than the kernel's code on this CPU.
+static FOLD: AtomicFlag = AtomicFlag::new(false);
+
+/// Advances `crc` over any number of bytes.
+#[inline]
+pub(super) fn update(crc: u32, bytes: &[u8]) -> u32 {
+    if bytes.len() < LONG {
+        short(crc, bytes)
+    } else if FOLD.load(Relaxed) {
+        folded(crc, bytes)
+    } else {
+        crc32_le(crc, bytes)
+    }
+}
+
+/// Times both methods for long inputs and keeps the faster, as the kernel does for RAID parity.
+///
+/// The kernel's is the one for a CPU that multiplies without carries. On any other it goes a byte
+/// at a time, and an emulator multiplies in software; no feature bit tells of the latter.
+pub(super) fn choose() {
+    const ROUNDS: usize = 16;
+    let packet = portable::TABLES[..4].as_bytes();
+    let best_time = |method: fn(u32, &[u8]) -> u32| {
+        let times = (0..ROUNDS).map(|_| {
+            let _bh = Bh::disable();
+            let start = Instant::<Monotonic>::now();
+            black_box((0..ROUNDS).fold(0, |crc, _| method(crc, black_box(packet))));
+            start.elapsed()
+        });
+        times.min()
+    };
+    FOLD.store(best_time(folded) < best_time(crc32_le), Relaxed);
+}
