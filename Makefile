@@ -4,8 +4,8 @@
 
 KDIR ?= /lib/modules/$(shell uname -r)/build
 
-HARNESS_GOALS := bench bundle demo docs format module package run rust-analyzer shell test \
-		 test-full tool
+HARNESS_GOALS := bench bench-native bundle demo docs format module package run rust-analyzer \
+		 shell test test-full tool
 HARNESS_VARIABLES := ACCEL ARGS BOOT CARD CASE CHECK CMD CPUS DRIVER ENV HCA KERNEL LONG MACHINE \
 		     MEMORY MIN_BYTES MIRROR MODULE NODES ON OUTPUT PACKAGES PROVIDER SEED SEEDS \
 		     SETUP SHARE TESTS TIMEOUT
@@ -48,8 +48,8 @@ $(HARNESS_GOALS):
 		echo "This machine lacks python3: run 'sudo apt-get install python3'." >&2; exit 1; }
 	@exec python3 -B -c 'import sys; sys.path[0] = "selftests"; import harness.__main__' $@
 
-figures: bench
-	cp build/bench/results.json build/bench/figures.inc build/bench/*.svg Documentation/performance
+figures: bench bench-native
+	cp build/bench/results.json build/bench/*.inc build/bench/*.svg Documentation/performance
 
 help:
 	@echo 'In a guest, after setting up whatever is missing:'
@@ -67,6 +67,7 @@ help:
 	@echo '  make figures          the same, and put its results in the manual'
 	@echo 'With the same toolchain, and no guest:'
 	@echo '  make module           only compile ferrule.ko'
+	@echo "  make bench-native     time the protocol, copies and CRCs on this host's CPU"
 	@echo '  make docs             the manual and rustdoc, in build/docs'
 	@echo '  make format           apply rustfmt and ruff'
 	@echo '  make rust-analyzer    write rust-project.json, for your editor'

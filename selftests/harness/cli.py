@@ -25,6 +25,7 @@ from . import (
     provider,
     sandbox,
     session,
+    sim,
     steps,
     testbed,
     variables,
@@ -113,17 +114,29 @@ def shell() -> int:
     return session.run(setup, "shell", script, _FOREVER, verdict)
 
 
+def _processors() -> str:
+    cpu = Path("/proc/cpuinfo").read_text().partition("model name\t: ")[2].partition("\n")[0]
+    return f"{cpu or os.uname().machine}, {os.cpu_count()} CPUs"
+
+
+def bench_native() -> int:
+    """make bench-native."""
+    table = f"Host: {_processors()}.\n\n{sim.bench()}"
+    print(table, end="")
+    out = paths.BUILD / "bench"
+    out.mkdir(exist_ok=True)
+    header = ".. SPDX-License-Identifier: GPL-2.0\n.. Written by make bench-native. Do not edit.\n"
+    (out / "native.inc").write_text(f"{header}\n{table}")
+    return 0
+
+
 def bench() -> int:
     """make bench."""
     setup = _for_users()
     machine = dataclasses.replace(setup.machine, boot=f"dma_debug=off {setup.machine.boot}")
     out = paths.BUILD / "bench"
     out.mkdir(exist_ok=True)
-    cpu = Path("/proc/cpuinfo").read_text().partition("model name\t: ")[2].partition("\n")[0]
-    cpu = cpu or os.uname().machine
-    script = shlex.join(
-        ["env", f"FERRULE_OUT={out}", f"FERRULE_HOST_CPU={cpu}, {os.cpu_count()} CPUs"]
-    )
+    script = shlex.join(["env", f"FERRULE_OUT={out}", f"FERRULE_HOST_CPU={_processors()}"])
     script += f" selftests/bench/run.py {variables.get('ARGS')}"
     setup = dataclasses.replace(setup, machine=machine)
     if status := session.run(setup, "bench", script, _timeout(4 * _RUN_SECONDS), Verdict()):
@@ -209,6 +222,7 @@ def tool() -> int:
 
 _COMMANDS: dict[str, Callable[[], int]] = {
     "bench": bench,
+    "bench-native": bench_native,
     "bundle": pack,
     "demo": demo,
     "docs": documents,

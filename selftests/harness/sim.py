@@ -59,6 +59,12 @@ def run(report: Report, long: bool, verbose: bool) -> None:
     report.record("sim", parse(output, succeeded), "" if verbose else output)
 
 
+def bench() -> str:
+    """Time the protocol on this host, and return the table."""
+    with _cargo("bench", "--quiet", "--bench=native") as command:
+        return steps.output(*command)
+
+
 def clippy() -> None:
     """lint/clippy-sim."""
     with _cargo("clippy", "--quiet", "--all-targets", "--", "-Dwarnings") as command:

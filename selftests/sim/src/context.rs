@@ -11,11 +11,12 @@ use crate::{
     protocol::{
         context::{
             self, Completion, Consumer, Context, Instant, Keys, Lookup, Network, Platform,
-            Scheduler, SendQueue,
+            Scheduler,
         },
         Cause, Effect, Half, Mismatch, Responder, Witness,
     },
-    queue::{Destination, Receive, Request},
+    queue::{Destination, Receive},
+    ring::{Ring, Room},
     wire::{self, Header, Origin, Path},
     world::{self, World},
 };
@@ -24,11 +25,7 @@ use rdma::{
     base::Span,
     ib::{Event, Mtu, QpKind, QpState, Sge, Xrc},
 };
-use std::{
-    cell::{Cell, RefCell},
-    collections::VecDeque,
-    rc::Rc,
-};
+use std::{cell::Cell, rc::Rc};
 
 /// The domain of every key. An XRC target has it only through the queue that a request names.
 const PD: PdId = PdId(1);
@@ -39,57 +36,6 @@ impl Platform for Simulated {
     type Fault = Fault;
     type Route = Path;
     type SendQueue = Ring;
-}
-
-/// SGEs, or inline data.
-pub(crate) type Room = [Sge; 4];
-
-/// A send queue, shared by the application and the requester.
-#[derive(Clone)]
-pub(crate) struct Ring {
-    pub(crate) entries: Rc<RefCell<VecDeque<(Request, Room)>>>,
-    depth: u32,
-}
-
-impl Ring {
-    pub(crate) fn new(depth: u32) -> Self {
-        Self {
-            entries: Rc::default(),
-            depth,
-        }
-    }
-}
-
-impl SendQueue for Ring {
-    fn capacity(&self) -> u32 {
-        self.depth
-    }
-
-    fn stride(&self) -> usize {
-        size_of::<Room>() / size_of::<Sge>()
-    }
-
-    fn take(
-        &mut self,
-        ahead: u32,
-        room: &mut [Sge],
-        _: impl FnOnce(u32) -> Option<Destination>,
-    ) -> Option<Request> {
-        let (request, data) = *self.entries.borrow().get(ahead as usize)?;
-        room.copy_from_slice(&data);
-        Some(request)
-    }
-
-    fn release(&mut self) {
-        self.entries
-            .borrow_mut()
-            .pop_front()
-            .expect("a free slot was released");
-    }
-
-    fn clear(&mut self) {
-        self.entries.borrow_mut().clear();
-    }
 }
 
 #[derive(Clone, Copy)]

@@ -39,6 +39,7 @@ mod pages;
 mod plan;
 mod properties;
 mod random;
+mod ring;
 mod scenario;
 mod seeds;
 mod world;

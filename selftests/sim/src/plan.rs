@@ -3,13 +3,13 @@
 //! The requests that an application will post, each with memory of its own and a known result.
 
 use crate::{
-    context::Room,
     ids::{Iova, Key, QpNumber, SrqNumber},
     memory::{Bind, FastReg},
     network,
     pages::{key_of, Area, Layout},
     queue::{Action, Data, Destination, Remote, Request},
     random::Random,
+    ring::Room,
     scenario::{Scenario, Upset},
     wire::Extra,
 };

@@ -5,12 +5,13 @@
 
 use crate::{
     application::Application,
-    context::{Cx, Ring, Simulated},
+    context::{Cx, Simulated},
     counters::{Counter, Counters},
     network::{describe, Frame, Link, Requested},
     pages::{FaultState, Layout, Memory},
     protocol::{Budget, Caller, Half, Requester, Responder, Turn},
     random::Random,
+    ring::Ring,
     scenario::Scenario,
     wire::{self, Packet, Payload},
 };

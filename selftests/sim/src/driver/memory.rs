@@ -7,7 +7,7 @@ mod access;
 #[path = "../../../../rust/ferrule/memory/keys/fifo.rs"]
 mod fifo;
 #[path = "../../../../rust/ferrule/memory/keys/grant.rs"]
-mod grant;
+pub(crate) mod grant;
 #[path = "../../../../rust/ferrule/memory/refusal.rs"]
 mod refusal;
 #[path = "../../../../rust/ferrule/memory/paging/streams.rs"]

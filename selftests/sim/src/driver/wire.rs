@@ -37,8 +37,13 @@ impl encode::Sink for Vec<u8> {
 /// The headers of a packet that has `len` bytes of payload.
 pub(crate) fn headers(header: &Header, len: u32) -> Vec<u8> {
     let mut bytes = Vec::with_capacity(header.packet_len(len));
-    header.encode(len, &mut bytes);
+    append_headers(&mut bytes, header, len);
     bytes
+}
+
+#[inline]
+pub(crate) fn append_headers(bytes: &mut Vec<u8>, header: &Header, len: u32) {
+    header.encode(len, bytes);
 }
 
 pub(crate) fn parse(bytes: &[u8]) -> (Header, &[u8]) {
