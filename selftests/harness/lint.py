@@ -13,19 +13,24 @@ from .kernel import Kernel
 from .results import Report
 
 _NOT_SOURCE = {".git", "build", "target", "__pycache__"}
-_BUILT = re.compile(r".*\.(mod\.c|cmd|d)|generated\.rs")
+_BUILT = re.compile(r".*\.(mod\.c|cmd|d)|generated\.rs|Cargo\.lock")
 _LICENSED = (".c", ".h", ".py", ".rs", ".rst", ".sh")
 _TESTING_OPTION = re.compile(r"^--cfg=CONFIG_(KUNIT|FAULT_INJECTION).*\n", re.M)
 _WORKFLOW_SCHEMA = "--builtin-schema=vendor.github-workflows"
 _RUFF_CACHE = f"--cache-dir={paths.BUILD}/ruff"
 
 
-def _files(*suffixes: str) -> list[Path]:
+def sources() -> list[Path]:
+    """Every file of the checkout that is not built."""
     found = []
     for directory, children, names in os.walk(paths.CHECKOUT):
         children[:] = set(children) - _NOT_SOURCE
         found += [Path(directory, name) for name in names if not _BUILT.fullmatch(name)]
-    return sorted(path.relative_to(paths.CHECKOUT) for path in found if path.suffix in suffixes)
+    return sorted(path.relative_to(paths.CHECKOUT) for path in found)
+
+
+def _files(*suffixes: str) -> list[Path]:
+    return [path for path in sources() if path.suffix in suffixes]
 
 
 def _check(*command: object) -> None:
@@ -120,7 +125,7 @@ def run(every: Mapping[str, Callable[[], None]], names: list[str], report: Repor
     chosen = {name.removeprefix("lint/") for name in names if name.startswith("lint/")}
     for name, linter in every.items():
         if name in chosen or not chosen:
-            report.attempt(f"lint/{name}", linter)
+            report.attempt_once(f"lint/{name}", linter)
 
 
 def reformat(names: list[str]) -> None:

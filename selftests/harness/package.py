@@ -186,4 +186,4 @@ def run(names: list[str], report: Report) -> None:
     chosen = {name.removeprefix("package/") for name in names if name.startswith("package/")}
     for name, check in CHECKS.items():
         if name in chosen or not chosen:
-            report.attempt(f"package/{name}", check)
+            report.attempt_once(f"package/{name}", check)

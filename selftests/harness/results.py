@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from . import steps
+from .resume import Progress
 
 _EXIT_SKIP = 4
 
@@ -58,7 +59,8 @@ def parse(output: str, status: int | None, indent: str = "") -> Result:
 class Report:
     """Prints a line for each result as it comes, and the totals at the end."""
 
-    def __init__(self) -> None:
+    def __init__(self, progress: Progress | None = None) -> None:
+        self.progress = progress
         self.total = Result()
         # Those of the cases passed or failed that were in selftests.
         self.selftest_cases = 0
@@ -89,6 +91,21 @@ class Report:
         self.record(title, Result(passed=1))
         return True
 
+    def attempt_once(self, title: str, check: Callable[[], object]) -> None:
+        """The same, as a part of its own."""
+        self.part(title, lambda: self.attempt(title, check))
+
+    def part(self, title: str, run: Callable[[], object], *identity: str) -> None:
+        """Run what reports here, unless an earlier run passed all of it, with no skip."""
+        name, total = "\n".join((title, *identity)), self.total
+        if self.progress and (cases := self.progress.cases(name)):
+            self.record(f"{title}, in an earlier run", Result(cases))
+            return
+        passed, others = total.passed, len(total.failed + total.skipped)
+        run()
+        if self.progress and len(total.failed + total.skipped) == others:
+            self.progress.keep(name, total.passed - passed)
+
     def close(self) -> int:
         """Print the totals, last, and return the exit status."""
         print()
@@ -97,4 +114,6 @@ class Report:
         for line in self.total.failed:
             print(f"failed: {line}")
         print(self.total, flush=True)
+        if self.progress and not self.total.failed:
+            self.progress.clear()
         return 1 if self.total.failed or not self.total.passed else 0

@@ -2,12 +2,15 @@
 """Running selftests in as few boots as their needs allow."""
 
 import dataclasses
+import functools
 import re
 import shlex
 from collections.abc import Sequence
 
 from . import paths, results, steps, testbed
 from .catalog import Run
+from .extras import Extras
+from .machine import Machine
 from .results import Report, Result
 from .streams import Streams
 from .testbed import Job, Setup, Testbed
@@ -60,19 +63,27 @@ def _run_boot(setup: Setup, queue: list[Run], report: Report, verbose: bool) -> 
         report.attempt(f"[{setup.kernel.name}] clean unload", bed.finish)
 
 
+def _run_queue(setup: Setup, queue: list[Run], report: Report, verbose: bool) -> None:
+    while queue:
+        try:
+            _run_boot(setup, queue, report, verbose)
+        except steps.Error as error:
+            # The guest or the module did not come up: runs that need the same would not.
+            load = _load(queue[0])
+            report.fail(f"[{setup.kernel.name}] {queue.pop(0).title}", error)
+            for run in [run for run in queue if _load(run) == load]:
+                queue.remove(run)
+                report.record(f"[{setup.kernel.name}] {run.title}", Result(failed=["not run"]))
+
+
 def run_all(setup: Setup, runs: Sequence[Run], report: Report, verbose: bool) -> None:
     """Run tests on one kernel. `verbose` shows their output as it comes."""
-    for machine, extras in dict.fromkeys((run.machine, run.extras) for run in runs):
+    queues: dict[tuple[Machine, Extras, str], list[Run]] = {}
+    for run in runs:
+        # A boot has not passed before its search for leaks, so one that is to be kept is short.
+        area = run.source.parent.name if report.progress else ""
+        queues.setdefault((run.machine, run.extras, area), []).append(run)
+    for (machine, extras, area), queue in queues.items():
         here = dataclasses.replace(setup, machine=machine, extras=extras)
-        queue = [run for run in runs if (run.machine, run.extras) == (machine, extras)]
-        queue.sort(key=_load)
-        while queue:
-            try:
-                _run_boot(here, queue, report, verbose)
-            except steps.Error as error:
-                # The guest or the module did not come up: runs that need the same would not.
-                load = _load(queue[0])
-                report.fail(f"[{setup.kernel.name}] {queue.pop(0).title}", error)
-                for run in [run for run in queue if _load(run) == load]:
-                    queue.remove(run)
-                    report.record(f"[{setup.kernel.name}] {run.title}", Result(failed=["not run"]))
+        boots = functools.partial(_run_queue, here, sorted(queue, key=_load), report, verbose)
+        report.part(f"[{setup.kernel.name}] {area}", boots, *map(repr, queue))

@@ -1,6 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0
 """The harness's own verdicts: what counts as a failure, text that stays text, runs kept apart."""
 
+import contextlib
+import functools
+import io
 import os
 import subprocess
 import tempfile
@@ -18,7 +21,8 @@ from . import (
     sim,
     steps,
 )
-from .results import Report
+from .results import Report, Result
+from .resume import Progress
 
 # A test's output and exit status, and the cases passed, failed and skipped.
 _VERDICTS = [
@@ -96,6 +100,32 @@ def _findings() -> None:
     raise steps.Error("a finding in an unknown form was passed over")
 
 
+def _resuming() -> None:
+    with tempfile.TemporaryDirectory(dir=paths.BUILD) as directory:
+        source = Path(directory, "source")
+
+        def sitting(text: str, **parts: Result) -> tuple[str, int]:
+            source.write_text(text)
+            report, ran = Report(Progress(Path(directory, "passed"), [source])), []
+
+            def part(name: str) -> None:
+                ran.append(name)
+                report.record(name, parts[name])
+
+            with contextlib.redirect_stdout(io.StringIO()):
+                for name in parts:
+                    report.part(name, functools.partial(part, name))
+                report.close()
+            return "".join(ran), report.total.passed
+
+        good, bad, skips = Result(2), Result(1, failed=["x"]), Result(1, skipped=["x"])
+        _expect(sitting("1", a=bad, b=good, c=skips), ("abc", 4), "the first run")
+        _expect(sitting("1", a=bad, b=good, c=skips), ("ac", 4), "a run after a failure")
+        _expect(sitting("2", a=good, b=bad), ("ab", 3), "a run after an edit")
+        _expect(sitting("2", a=good, b=good), ("b", 4), "the run that ends well")
+        _expect(sitting("2", a=good, b=good), ("ab", 4), "the run after that")
+
+
 def _cargo() -> None:
     for output, succeeded, expected in _CARGO_VERDICTS:
         result = sim.parse(output, succeeded)
@@ -151,6 +181,7 @@ def run(report: Report) -> None:
     """Run the checks, none of which needs a guest."""
     report.attempt("harness/ktap", _ktap)
     report.attempt("harness/cargo", _cargo)
+    report.attempt("harness/resuming", _resuming)
     report.attempt("harness/kernel-log", _kernel_log)
     report.attempt("harness/command-text", _command_text)
     report.attempt("harness/progress", _progress)

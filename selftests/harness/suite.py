@@ -18,6 +18,7 @@ from . import (
     lint,
     package,
     packages,
+    paths,
     provider,
     runner,
     selfcheck,
@@ -28,6 +29,7 @@ from . import (
 from .catalog import Run
 from .machine import Machine
 from .results import Report, Result
+from .resume import Progress
 from .testbed import Setup
 
 CHECKS = ("harness", "lint", "docs", "sim", "kunit", "trials")
@@ -76,7 +78,7 @@ def _on_kernel(
         report.fail(f"[{setup.kernel.name}] build", error)
         return
     if ours and unit:
-        kunit.run(setup, report)
+        report.part(f"[{setup.kernel.name}] kunit", lambda: kunit.run(setup, report))
     runner.run_all(setup, runs, report, verbose)
 
 
@@ -136,7 +138,8 @@ def run(setup: Callable[[], Setup], tests: str, full: bool) -> int:
     firsts = {run.test: run for run in reversed(runs) if run.test in names}
     runs = [run for run in runs if full or not run.only_full or run in firsts.values()]
     unit, verbose = "kunit" in checks, bool(names)
-    report = Report()
+    resumable = full and not os.environ.get("FERRULE_CASE")
+    report = Report(Progress(paths.BUILD / "passed", lint.sources()) if resumable else None)
 
     # All at once if all is to run, which is quicker.
     packages.need(
@@ -151,7 +154,7 @@ def run(setup: Callable[[], Setup], tests: str, full: bool) -> int:
         report.attempt("docs/rustdoc", lambda: docs.rustdoc(setup().kernel))
         report.attempt("docs/examples", lambda: examples.check(build.built(setup().kernel)))
     if "sim" in checks:
-        sim.run(report, full, verbose)
+        report.part("sim", lambda: sim.run(report, full, verbose))
     if runs or unit:
         _in_guests(setup(), runs, unit, full, report, verbose)
     if "trials" in checks:

@@ -215,4 +215,4 @@ def run(names: Sequence[str], full: bool, report: Report) -> None:
     """Run the trials that TESTS= names as trials/NAME, or else the quick ones, or all."""
     chosen = [name.removeprefix("trials/") for name in names if name.startswith("trials/")]
     for name in chosen or (EVERY if full else QUICK):
-        report.attempt(f"trials/{name}", EVERY[name])
+        report.attempt_once(f"trials/{name}", EVERY[name])
