@@ -4,7 +4,6 @@
 import dataclasses
 import functools
 import os
-import shlex
 import subprocess
 import sys
 from collections.abc import Callable
@@ -12,6 +11,7 @@ from pathlib import Path
 
 from . import (
     analyzer,
+    benchmarks,
     build,
     bundle,
     cluster,
@@ -25,7 +25,6 @@ from . import (
     provider,
     sandbox,
     session,
-    sim,
     steps,
     testbed,
     variables,
@@ -114,39 +113,14 @@ def shell() -> int:
     return session.run(setup, "shell", script, _FOREVER, verdict)
 
 
-def _processors() -> str:
-    cpu = Path("/proc/cpuinfo").read_text().partition("model name\t: ")[2].partition("\n")[0]
-    return f"{cpu or os.uname().machine}, {os.cpu_count()} CPUs"
-
-
-def bench_native() -> int:
-    """make bench-native."""
-    table = f"Host: {_processors()}.\n\n{sim.bench()}"
-    print(table, end="")
-    out = paths.BUILD / "bench"
-    out.mkdir(exist_ok=True)
-    header = ".. SPDX-License-Identifier: GPL-2.0\n.. Written by make bench-native. Do not edit.\n"
-    (out / "native.inc").write_text(f"{header}\n{table}")
-    return 0
-
-
 def bench() -> int:
     """make bench."""
-    setup = _for_users()
-    machine = dataclasses.replace(setup.machine, boot=f"dma_debug=off {setup.machine.boot}")
-    out = paths.BUILD / "bench"
-    out.mkdir(exist_ok=True)
-    script = shlex.join(["env", f"FERRULE_OUT={out}", f"FERRULE_HOST_CPU={_processors()}"])
-    script += f" selftests/bench/run.py {variables.get('ARGS')}"
-    setup = dataclasses.replace(setup, machine=machine)
-    if status := session.run(setup, "bench", script, _timeout(4 * _RUN_SECONDS), Verdict()):
-        return status
-    # Plotting would be slow in an emulated guest.
-    report = paths.SELFTESTS / "bench/report.py"
-    libraries = f"PYTHONPATH={paths.SELFTESTS / 'lib'}"
-    print(steps.output("env", libraries, "python3", "-B", report, out / "results.json"), end="")
-    steps.say(f"the table, the JSON and the plots are in {out}")
-    return 0
+    return benchmarks.timed(_for_users(), _timeout(4 * _RUN_SECONDS))
+
+
+def bench_counts() -> int:
+    """make bench-counts."""
+    return benchmarks.counted(_for_users(), _timeout(_RUN_SECONDS))
 
 
 def test(full: bool) -> int:
@@ -222,7 +196,8 @@ def tool() -> int:
 
 _COMMANDS: dict[str, Callable[[], int]] = {
     "bench": bench,
-    "bench-native": bench_native,
+    "bench-counts": bench_counts,
+    "bench-native": benchmarks.native,
     "bundle": pack,
     "demo": demo,
     "docs": documents,

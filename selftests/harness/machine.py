@@ -29,11 +29,17 @@ _BOOT = [
     "no_timer_check tsc=reliable watchdog_thresh=30 rcupdate.rcu_cpu_stall_timeout=60",
 ]
 
+_ACCELERATORS = {
+    "kvm": "-accel kvm",
+    "tcg": "-accel tcg,thread=multi",
+    "counting": "-accel tcg -icount shift=0",
+}
+
 
 def _qemu(processor: Architecture, accel: str) -> list[str]:
     command = [f"qemu-system-{processor.machine}", "-nodefaults", "-display", "none", "-no-reboot"]
-    how, cpu = ("kvm", "host") if accel == "kvm" else ("tcg,thread=multi", processor.emulated_cpu)
-    return [*command, "-M", processor.board, "-accel", how, "-cpu", cpu]
+    cpu = "host" if accel == "kvm" else processor.emulated_cpu
+    return [*command, "-M", processor.board, *_ACCELERATORS[accel].split(), "-cpu", cpu]
 
 
 @dataclass(frozen=True)
@@ -43,6 +49,8 @@ class Machine:
     kind: str = "plain"
     boot: str = ""
     nodes: int = 1
+    # One emulated CPU, whose clock moves by a nanosecond with each instruction.
+    counting: bool = False
 
     @property
     def guests(self) -> int:
@@ -54,6 +62,7 @@ class Machine:
         """What programs in the guest are told about it."""
         told = {"FERRULE_PCI": "0000:01:00.0"} if self.kind.startswith("iommu") else {}
         told |= {"FERRULE_PCI_ATS": "1"} if self.kind == "iommu-ats" else {}
+        told |= {"FERRULE_COUNTING": "1"} if self.counting else {}
         told["FERRULE_NODES"] = str(self.guests)
         return told | {"FERRULE_NETDEV": "eth0" if self.guests > 1 else "veth0"}
 
@@ -82,9 +91,10 @@ class Machine:
             devices += ["-drive", f"file={scratch}/swap,format=raw,if=virtio,cache=unsafe"]
         if (booted.entry / "initrd").exists():
             devices += ["-initrd", str(booted.entry / "initrd")]
+        accel = "counting" if self.counting else accelerator(booted.processor, booted.image)
         return [
-            *_qemu(booted.processor, accelerator(booted.processor, booted.image)),
-            *("-smp", variables.get("CPUS", "2"), "-m", memory),
+            *_qemu(booted.processor, accel),
+            *("-smp", "1" if self.counting else variables.get("CPUS", "2"), "-m", memory),
             *("-kernel", str(booted.image), "-append", " ".join(boot)),
             *devices,
         ]

@@ -5,11 +5,8 @@
  * What plain UDP achieves between two network namespaces. One thread sends
  * and then receives, so no datagram is lost and no wake-up is paid for.
  */
-#include <arpa/inet.h>
 #include <err.h>
-#include <fcntl.h>
 #include <netinet/udp.h>
-#include <sched.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -23,25 +20,11 @@
 
 static char buffer[BURST * DATAGRAM];
 
-static struct sockaddr_in parse(const char *text)
-{
-	struct sockaddr_in address = { .sin_family = AF_INET, .sin_port = htons(PORT) };
-
-	if (!inet_aton(text, &address.sin_addr))
-		errx(2, "not an IPv4 address: %s", text);
-	return address;
-}
-
 static int open_in(const char *namespace, struct sockaddr_in here, struct sockaddr_in there)
 {
-	char path[128];
 	int fd;
 
-	snprintf(path, sizeof(path), "/run/netns/%s", namespace);
-	fd = open(path, O_RDONLY);
-	bench_require(fd >= 0 && !setns(fd, CLONE_NEWNET), path);
-	close(fd);
-
+	bench_enter(namespace);
 	fd = socket(AF_INET, SOCK_DGRAM, 0);
 	bench_require(!bind(fd, (struct sockaddr *)&here, sizeof(here)), "bind");
 	bench_require(!connect(fd, (struct sockaddr *)&there, sizeof(there)), "connect");
@@ -70,8 +53,8 @@ int main(int argc, char **argv)
 
 	if (argc != 5)
 		errx(2, "usage: udp NAMESPACE ADDRESS NAMESPACE ADDRESS");
-	from = open_in(argv[1], parse(argv[2]), parse(argv[4]));
-	to = open_in(argv[3], parse(argv[4]), parse(argv[2]));
+	from = open_in(argv[1], bench_address(argv[2], PORT), bench_address(argv[4], PORT));
+	to = open_in(argv[3], bench_address(argv[4], PORT), bench_address(argv[2], PORT));
 
 	bench_result("latency", 1e6 / crossings(from, to, 8));
 	bench_result("plain", crossings(from, to, DATAGRAM) * DATAGRAM / BENCH_MIB);

@@ -1,13 +1,14 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * What the benchmark's programs share: one device talking to itself, memory
- * and a clock. Any failure ends the program with a message. Results are
- * printed as "name value" lines.
+ * What the benchmark's programs share: connections, memory and a clock.
+ * Any failure ends the program with a message. Results are printed as
+ * "name value" lines.
  */
 #ifndef BENCH_H
 #define BENCH_H
 
 #include <infiniband/verbs.h>
+#include <netinet/in.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -22,6 +23,11 @@ struct bench_device {
 	struct ibv_context *context;
 	struct ibv_pd *pd;
 	struct ibv_cq *cq;
+};
+
+/* A network namespace, and an IPv4 address in it. */
+struct bench_host {
+	const char *namespace, *address;
 };
 
 /* One RDMA WRITE. */
@@ -44,6 +50,10 @@ double bench_kernel_bytes(void);
 
 void *bench_map(size_t length);
 void *bench_map_filled(size_t length, bool huge);
+
+void bench_enter(const char *namespace);
+struct sockaddr_in bench_address(const char *text, uint16_t port);
+void bench_dial(struct bench_host client, struct bench_host server, struct ibv_qp *pair[2]);
 
 struct bench_device bench_open(const char *name);
 struct ibv_mr *bench_register(struct bench_device *device, void *start, size_t length, int flags);

@@ -33,18 +33,19 @@ PAGING_UNITS = {
 }
 
 
-def _parse(output: str) -> dict[str, float]:
+def parse(output: str) -> dict[str, float]:
+    """The "name value" lines that the programs print."""
     return {name: float(value) for name, value in map(str.split, output.splitlines())}
 
 
 def _program(name: str, end: End, *arguments: object) -> dict[str, float]:
-    return _parse(run([BIN / name, end.device, *arguments], ns=end.ns))
+    return parse(run([BIN / name, end.device, *arguments], ns=end.ns))
 
 
 def _in_kernel(name: str) -> dict[str, float]:
     run(["insmod", MODULE])
     try:
-        return _parse(Path("/sys/kernel/debug/ferrule_bench", name).read_text())
+        return parse(Path("/sys/kernel/debug/ferrule_bench", name).read_text())
     finally:
         run(["rmmod", MODULE.stem])
 
@@ -57,7 +58,7 @@ def memcpy(_stage: Stage, _driver: str) -> list[Sample]:
 def udp(stage: Stage, _driver: str) -> list[Sample]:
     """Plain UDP over the link that Ferrule uses."""
     a, b = stage.ends("ferrule")
-    figures = _parse(run([BIN / "udp", a.ns, a.address, b.ns, b.address]))
+    figures = parse(run([BIN / "udp", a.ns, a.address, b.ns, b.address]))
     return [
         Sample(f"limit.udp.{name}", "kernel", value, "us" if name == "latency" else "MiB/s")
         for name, value in figures.items()
@@ -76,7 +77,7 @@ def locks(_stage: Stage, _driver: str) -> list[Sample]:
 def posting(_stage: Stage, _driver: str) -> list[Sample]:
     """libferrule's post under each kind of lock."""
     samples = []
-    for name, value in _parse(run([BIN / "posting"])).items():
+    for name, value in parse(run([BIN / "posting"])).items():
         load, _, lock = name.partition(".")
         samples.append(Sample(f"posting.{load}", lock, value, "ns"))
     return samples
@@ -88,7 +89,7 @@ def register(size: str, pages: str, stage: Stage, driver: str) -> list[Sample]:
     devices = {driver: stage.fresh(driver).device}
     if "rxe" in stage.drivers:
         devices["rxe"] = stage.one("rxe").device
-    figures = _parse(run([BIN / "register", length, pages, held, stage.seconds, *devices.values()]))
+    figures = parse(run([BIN / "register", length, pages, held, stage.seconds, *devices.values()]))
     count = counters.read(devices[driver])
     check(count["key_cache_misses"] >= held, f"fewer than {held} misses: {count}")
     check(count["key_cache_hits"] >= figures["rounds"], f"the cache was not warm: {count}")
