@@ -38,8 +38,10 @@ def target(stack):
 
 
 def added(login):
-    with contextlib.suppress(FileExistsError):
-        return Path(f"/sys/class/infiniband_srp/srp-{DEVICE}-1/add_target").write_text(login)
+    # A buffered file would write again as it closes, and could log in despite the error.
+    request = Path(f"/sys/class/infiniband_srp/srp-{DEVICE}-1/add_target")
+    with contextlib.suppress(FileExistsError), request.open("wb", buffering=0) as stream:
+        return stream.write(login.encode())
 
 
 @contextlib.contextmanager
