@@ -194,18 +194,23 @@ static void tend(struct flow *flow, bool in_time)
 
 static void run(uint64_t ms)
 {
-	uint64_t start = now_ms(), tcp_at_start = tcp_bytes, elapsed = 0;
+	uint64_t start = now_ms(), tcp_at_start = tcp_bytes, elapsed = 0, posted = 0;
 	bool busy = true;
 
-	while (busy && elapsed < ms + DRAIN_MS) {
+	while (busy && elapsed < posted + DRAIN_MS) {
+		bool in_time = elapsed < ms;
+
 		busy = false;
 		for_each_flow(flow) {
-			tend(flow, elapsed < ms);
+			tend(flow, in_time);
 			busy |= flow->in_flight;
 		}
 		/* Leave the few CPUs of a guest to the drivers. */
 		usleep(300);
 		elapsed = now_ms() - start;
+		/* On a slow kernel one round of posts can take longer than all were to. */
+		if (in_time)
+			posted = elapsed;
 	}
 	printf("seconds %.3f\ntcp_bytes %lu\n", elapsed / 1e3, tcp_bytes - tcp_at_start);
 }
