@@ -2,9 +2,11 @@
 # SPDX-License-Identifier: GPL-2.0
 """A block device over RTRS, from rnbd-client to rnbd-server.
 
-ferrule-run: timeout=300
-ferrule-run: module="local_copy=0" timeout=300 only=full
-ferrule-run: module="check=1" timeout=600 only=full
+Not on the debug kernel: with CFI, rnbd-client cannot map a device on any driver.
+
+ferrule-run: timeout=300 kernel=default
+ferrule-run: module="local_copy=0" timeout=300 only=full kernel=default
+ferrule-run: module="check=1" timeout=600 only=full kernel=default
 """
 
 import contextlib

@@ -55,7 +55,8 @@ def session():
         ports = Path("/sys/class/srp_remote_ports")
         for port in ports.iterdir():
             (port / "delete").write_text("1")
-        wait_for(lambda: not scsi.disks() and not any(ports.iterdir()), "the disk to go")
+        # The disk goes first, and ib_srp oopses if the target goes before the connection.
+        wait_for(lambda: "type RC" not in run("rdma resource show qp"), "the session to end")
 
 
 with contextlib.ExitStack() as stack:
