@@ -87,7 +87,7 @@ static void prepare(struct transfer *transfer, const struct operation *operation
  * Polls until the transfer has ended, or `limit` times, and returns how many
  * polls found that it had not. Each of those takes the same instructions.
  */
-static __attribute__((noipa)) size_t await(struct transfer *transfer, size_t limit)
+static __attribute__((noinline)) size_t await(struct transfer *transfer, size_t limit)
 {
 	const unsigned char *from = transfer->from + transfer->length - 1;
 	const unsigned char *to = transfer->to + transfer->length - 1;
