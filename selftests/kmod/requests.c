@@ -210,6 +210,33 @@ static void inline_data_is_taken_at_the_post(struct kunit *test)
 	RIG_SAME(test, in->bytes, expected, sizeof(expected));
 }
 
+/* As iSER's. Only the debug kernel checks the alignment of the driver's pointers. */
+static void requests_may_be_in_packed_structures(struct kunit *test)
+{
+	struct rig_buffer *in = rig_buffer(test, PAGE_SIZE), *out = rig_buffer(test, PAGE_SIZE);
+	struct rig *rig = test->priv;
+	struct rig_request *sent = rig_next_request(rig), *received = rig_next_request(rig);
+	struct {
+		u32 header;
+		struct ib_sge from, to;
+		struct ib_send_wr send;
+		struct ib_recv_wr recv;
+	} __packed __aligned(8) both = {
+		.from = rig_sge(test, out, 0, 100),
+		.to = rig_sge(test, in, 0, PAGE_SIZE),
+		.send = { .wr_cqe = &sent->cqe, .sg_list = &both.from, .num_sge = 1,
+			  .opcode = IB_WR_SEND, .send_flags = IB_SEND_SIGNALED },
+		.recv = { .wr_cqe = &received->cqe, .sg_list = &both.to, .num_sge = 1 },
+	};
+
+	rig_fill(out->bytes, 100, 1);
+	KUNIT_ASSERT_EQ(test, ib_post_recv(rig->remote, &both.recv, NULL), 0);
+	KUNIT_ASSERT_EQ(test, ib_post_send(rig->local, &both.send, NULL), 0);
+	RIG_SUCCEEDS(test, sent);
+	RIG_SUCCEEDS(test, received);
+	RIG_SAME(test, in->bytes, out->bytes, 100);
+}
+
 static struct kunit_case cases[] = {
 	KUNIT_CASE(rc_refuses_unknown_opcodes),
 	KUNIT_CASE(uc_refuses_what_needs_a_response),
@@ -217,6 +244,7 @@ static struct kunit_case cases[] = {
 	KUNIT_CASE(bad_lists_are_refused),
 	KUNIT_CASE(a_datagram_queue_pair_can_be_drained),
 	KUNIT_CASE(inline_data_is_taken_at_the_post),
+	KUNIT_CASE(requests_may_be_in_packed_structures),
 	{}
 };
 

@@ -162,7 +162,7 @@ impl Cx<'_> {
         // A kernel user's addresses can be the kernel's own.
         if !self.qp.who.kernel {
             if matches!(request.data, Data::Sges(1..)) {
-                write!(f, " at {:#x}", sge.addr)?;
+                write!(f, " at {:#x}", { sge.addr })?;
             }
             if let Some(remote) = request.action.remote() {
                 let (iova, key) = (remote.iova.0, remote.key.0);

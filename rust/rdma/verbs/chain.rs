@@ -6,7 +6,10 @@
 //! last. Requests that other threads post then come before or after the list, never within it. A
 //! request may be reused as soon as it is posted, so its successor is read first.
 
-use super::{request::sges, RecvRequest, SendRequest};
+use super::{
+    request::{sges, Unaligned},
+    RecvRequest, SendRequest,
+};
 use bindings::{ib_recv_wr, ib_send_wr};
 use core::marker::PhantomData;
 use kernel::{error::from_result, prelude::*};
@@ -47,9 +50,10 @@ impl<A> SendChain<'_, A> {
     #[inline]
     pub fn post_each(self, mut post: impl FnMut(&SendRequest<'_, A>) -> Result) -> Result {
         while !self.rest.is_null() {
-            let wr = *self.rest;
+            let wr = self.rest.cast::<Unaligned<ib_send_wr>>();
             // SAFETY: By the invariant.
-            let (next, request) = unsafe { ((*wr).next, SendRequest::from_raw(wr, self.datagram)) };
+            let (next, request) =
+                unsafe { ((*wr).0.next, SendRequest::from_raw(wr, self.datagram)) };
             post(&request)?;
             *self.rest = next;
         }
@@ -91,11 +95,16 @@ impl RecvChain<'_> {
     #[inline]
     pub fn post_each(self, mut post: impl FnMut(&RecvRequest<'_>) -> Result) -> Result {
         // SAFETY: By the invariant.
-        while let Some(wr) = unsafe { self.0.as_ref() } {
-            let next = wr.next;
+        while let Some(wr) = unsafe { self.0.cast::<Unaligned<ib_recv_wr>>().as_ref() } {
+            let next = wr.0.next;
             // SAFETY: Both members of the union are 64 bits of the user's choice, and the list of
             // SGEs is valid during the call.
-            let (id, sges) = unsafe { (wr.__bindgen_anon_1.wr_id, sges(wr.sg_list, wr.num_sge)) };
+            let (id, sges) = unsafe {
+                (
+                    wr.0.__bindgen_anon_1.wr_id,
+                    sges(wr.0.sg_list, wr.0.num_sge),
+                )
+            };
             post(&RecvRequest { id, sges })?;
             *self.0 = next;
         }

@@ -45,13 +45,17 @@ impl SendFlags {
     }
 }
 
+/// A kernel user's request, which may be a member of a packed structure, as in iSER's target.
+#[repr(C, packed)]
+pub(super) struct Unaligned<T>(pub(super) T);
+
 /// # Safety
 ///
 /// If `count` is positive, `list` points to that many elements that do not change during `'a`.
 pub(super) unsafe fn sges<'a>(list: *const bindings::ib_sge, count: c_int) -> &'a [Sge] {
     match usize::try_from(count) {
         Ok(0) | Err(_) => &[],
-        // SAFETY: The caller guarantees it, and the layouts agree.
+        // SAFETY: The caller guarantees it, the layouts agree, and `Sge` needs no alignment.
         Ok(count) => unsafe { core::slice::from_raw_parts(list.cast(), count) },
     }
 }
@@ -102,58 +106,60 @@ impl<A> Operation<'_, A> {
     /// # Safety
     ///
     /// As for [`SendRequest::from_raw`].
-    unsafe fn from_raw(wr: *const ib_send_wr, datagram: bool) -> Self {
+    unsafe fn from_raw(wr: *const Unaligned<ib_send_wr>, datagram: bool) -> Self {
         use opcode::*;
         // SAFETY: The opcode and the kind of queue pair say which structure `wr` starts. The user
         // keeps the handle or region that it names alive.
         unsafe {
-            let opcode = (*wr).opcode;
+            let opcode = (*wr).0.opcode;
             let extra = match opcode {
-                SEND_WITH_IMM | WRITE_WITH_IMM => Extra::Immediate(u32::from_be((*wr).ex.imm_data)),
-                SEND_WITH_INV => Extra::Invalidated((*wr).ex.invalidate_rkey),
+                SEND_WITH_IMM | WRITE_WITH_IMM => {
+                    Extra::Immediate(u32::from_be((*wr).0.ex.imm_data))
+                }
+                SEND_WITH_INV => Extra::Invalidated((*wr).0.ex.invalidate_rkey),
                 _ => Extra::None,
             };
             let remote = |addr, rkey| RemoteAddress { addr, rkey };
             match opcode {
                 SEND | SEND_WITH_IMM if datagram => {
-                    let wr = &*wr.cast::<bindings::ib_ud_wr>();
+                    let wr = &*wr.cast::<Unaligned<bindings::ib_ud_wr>>();
                     Self::Datagram {
-                        ah: Object::<ib_ah, A>::from_raw(wr.ah),
-                        qp: wr.remote_qpn,
-                        qkey: wr.remote_qkey,
+                        ah: Object::<ib_ah, A>::from_raw(wr.0.ah),
+                        qp: wr.0.remote_qpn,
+                        qkey: wr.0.remote_qkey,
                         extra,
                     }
                 }
                 _ if datagram => Self::Unknown,
                 SEND | SEND_WITH_IMM | SEND_WITH_INV => Self::Send(extra),
                 READ | WRITE | WRITE_WITH_IMM => {
-                    let wr = &*wr.cast::<bindings::ib_rdma_wr>();
+                    let wr = &*wr.cast::<Unaligned<bindings::ib_rdma_wr>>();
                     match opcode {
-                        READ => Self::Read(remote(wr.remote_addr, wr.rkey)),
-                        _ => Self::Write(remote(wr.remote_addr, wr.rkey), extra),
+                        READ => Self::Read(remote(wr.0.remote_addr, wr.0.rkey)),
+                        _ => Self::Write(remote(wr.0.remote_addr, wr.0.rkey), extra),
                     }
                 }
                 COMPARE_SWAP | FETCH_ADD => {
-                    let wr = &*wr.cast::<bindings::ib_atomic_wr>();
-                    let at = remote(wr.remote_addr, wr.rkey);
+                    let wr = &*wr.cast::<Unaligned<bindings::ib_atomic_wr>>();
+                    let at = remote(wr.0.remote_addr, wr.0.rkey);
                     match opcode {
-                        FETCH_ADD => Self::FetchAdd(at, wr.compare_add),
+                        FETCH_ADD => Self::FetchAdd(at, wr.0.compare_add),
                         _ => Self::CompareSwap {
                             at,
-                            compare: wr.compare_add,
-                            swap: wr.swap,
+                            compare: wr.0.compare_add,
+                            swap: wr.0.swap,
                         },
                     }
                 }
-                LOCAL_INV => Self::Invalidate((*wr).ex.invalidate_rkey),
+                LOCAL_INV => Self::Invalidate((*wr).0.ex.invalidate_rkey),
                 bindings::IB_WR_REG_MR => {
-                    let wr = &*wr.cast::<bindings::ib_reg_wr>();
+                    let wr = &*wr.cast::<Unaligned<bindings::ib_reg_wr>>();
                     Self::Register {
-                        key: wr.key,
-                        access: Access::from_bits(wr.access as u32),
-                        iova: (*wr.mr).iova,
-                        length: (*wr.mr).length,
-                        page_size: (*wr.mr).page_size,
+                        key: wr.0.key,
+                        access: Access::from_bits(wr.0.access as u32),
+                        iova: (*wr.0.mr).iova,
+                        length: (*wr.0.mr).length,
+                        page_size: (*wr.0.mr).page_size,
                     }
                 }
                 _ => Self::Unknown,
@@ -181,18 +187,18 @@ impl<'a, A> SendRequest<'a, A> {
     ///
     /// A kernel user is posting `wr`, in a call that lasts for `'a`, to a device whose address
     /// handles hold an `A`. `datagram` says whether the queue pair is a datagram one.
-    pub(super) unsafe fn from_raw(wr: *const ib_send_wr, datagram: bool) -> Self {
+    pub(super) unsafe fn from_raw(wr: *const Unaligned<ib_send_wr>, datagram: bool) -> Self {
         // SAFETY: The caller guarantees it. The list is read only for operations that have one.
         unsafe {
             let operation = Operation::from_raw(wr, datagram);
             // INVARIANT: The addresses of an inline request are kernel pointers.
             Self {
-                id: (*wr).__bindgen_anon_1.wr_id,
-                flags: SendFlags::from_bits((*wr).send_flags as u32),
+                id: (*wr).0.__bindgen_anon_1.wr_id,
+                flags: SendFlags::from_bits((*wr).0.send_flags as u32),
                 sges: match operation {
                     Operation::Invalidate(_) | Operation::Register { .. } => &[],
                     Operation::Unknown => &[],
-                    _ => sges((*wr).sg_list, (*wr).num_sge),
+                    _ => sges((*wr).0.sg_list, (*wr).0.num_sge),
                 },
                 operation,
             }
