@@ -3,10 +3,11 @@
 """Reliable Datagram Sockets: messages, and the WRITEs and READs that they may carry.
 
 RDS unmaps its headers with another direction than it mapped them, which DMA debugging reports.
+Not on the debug kernel: lockdep reports the order of its own locks, on any driver.
 
-ferrule-run: boot=dma_debug=off timeout=300
-ferrule-run: boot=dma_debug=off module="local_copy=0" timeout=300 only=full
-ferrule-run: boot=dma_debug=off module="check=1" timeout=600 only=full
+ferrule-run: boot=dma_debug=off timeout=300 kernel=default
+ferrule-run: boot=dma_debug=off module="local_copy=0" timeout=300 only=full kernel=default
+ferrule-run: boot=dma_debug=off module="check=1" timeout=600 only=full kernel=default
 """
 
 import contextlib
