@@ -7,16 +7,16 @@ Instructions
 ===================================  ==========  =========  =========  =========
 For each                             libferrule  Stock      rxe        siw
 ===================================  ==========  =========  =========  =========
-One device, 8 B WRITE                4,416       5,418      19,421     11,904
-One device, 8 B WRITE, lists of 16   3,183       3,524      8,293      10,323
-One device, 8 B READ                 4,354       5,356      19,476     22,523
-One device, 1 MiB WRITE              404,380     447,020    2,853,875  1,070,348
-One device, 1 MiB READ               404,262     446,566    2,749,328  1,253,665
-Across veth, 8 B WRITE               16,621      17,620     25,404     12,196
-Across veth, 8 B WRITE, lists of 16  11,235      11,574     14,279     10,610
-Across veth, 8 B READ                17,488      18,487     25,465     22,933
-Across veth, 1 MiB WRITE             2,802,878   2,803,878  3,636,354  2,101,408
-Across veth, 1 MiB READ              2,825,370   2,826,878  3,560,982  3,185,196
+One device, 8 B WRITE                4,411       5,413      19,416     11,898
+One device, 8 B WRITE, lists of 16   3,179       3,520      8,291      10,318
+One device, 8 B READ                 4,350       5,352      19,475     22,517
+One device, 1 MiB WRITE              412,302     456,146    2,853,912  1,070,694
+One device, 1 MiB READ               412,188     456,059    2,749,357  1,254,194
+Across veth, 8 B WRITE               16,700      17,618     25,425     12,203
+Across veth, 8 B WRITE, lists of 16  11,240      11,574     14,278     10,611
+Across veth, 8 B READ                17,572      18,485     25,463     22,937
+Across veth, 1 MiB WRITE             2,804,244   2,803,542  3,636,576  2,102,988
+Across veth, 1 MiB READ              2,825,206   2,826,676  3,562,678  3,182,241
 ===================================  ==========  =========  =========  =========
 
 System calls
@@ -51,8 +51,8 @@ One device, 1 MiB READ               0           0      4.5   1
 Across veth, 8 B WRITE               0           0      2     0.02
 Across veth, 8 B WRITE, lists of 16  0           0      0.12  0.01
 Across veth, 8 B READ                0           0      2     1
-Across veth, 1 MiB WRITE             0           0      2     1.5
-Across veth, 1 MiB READ              2           2      2     1
+Across veth, 1 MiB WRITE             0           0      2     1
+Across veth, 1 MiB READ              2           2      2     1.5
 ===================================  ==========  =====  ====  ====
 
 Buffers sent to an interface
