@@ -23,10 +23,14 @@ def _sources(places: Sequence[str]) -> Iterator[Path]:
             yield from (Path(directory, name) for name in names if not name.endswith(".py"))
 
 
-def _key(context: str, places: Sequence[str]) -> str:
-    files = [path for path in sorted(_sources(places)) if path.is_file()]
+def fingerprint(context: str, files: Sequence[Path]) -> str:
+    """A key for the context, and for the names and contents of files in the checkout."""
     sums = [hashlib.sha256(path.read_bytes()).hexdigest() for path in files]
     return steps.digest(context, *(str(path.relative_to(paths.CHECKOUT)) for path in files), *sums)
+
+
+def _key(context: str, places: Sequence[str]) -> str:
+    return fingerprint(context, [path for path in sorted(_sources(places)) if path.is_file()])
 
 
 def _copy(files: Sequence[Path], origin: Path, target: Path) -> None:

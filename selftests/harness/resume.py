@@ -1,13 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0
 """The parts of a long run that have passed, so that the next run goes on from there."""
 
-import hashlib
 import os
 import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
-from . import paths, steps
+from . import paths, prebuilt, steps
 
 
 class Progress:
@@ -15,13 +14,10 @@ class Progress:
 
     def __init__(self, directory: Path, sources: Iterable[Path]) -> None:
         """Parts count only for the same sources and the same variables."""
-        sums = [
-            f"{path} {hashlib.sha256((paths.CHECKOUT / path).read_bytes()).hexdigest()}"
-            for path in sources
-        ]
+        files = [paths.CHECKOUT / path for path in sources]
         asked = [f"{k}={v}" for k, v in sorted(os.environ.items()) if k.startswith("FERRULE_")]
         self._directory = directory
-        self._context = steps.digest(*sums, *asked)
+        self._context = prebuilt.fingerprint(steps.digest(*asked), files)
 
     def _file(self, part: str) -> Path:
         return self._directory / steps.digest(self._context, part)
