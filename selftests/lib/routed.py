@@ -52,6 +52,12 @@ def _packets_sent(end: End) -> int:
     return int(run(f"cat /sys/class/net/{end.netdev}/statistics/tx_packets", ns=end.ns))
 
 
+def _introduce(end: End, neighbour: End) -> None:
+    """Spare an end the ARP exchange: if that is lost, the core gives up on connecting."""
+    mac = run(f"cat /sys/class/net/{neighbour.netdev}/address", ns=neighbour.ns).strip()
+    run(f"ip -n {end.ns} neighbour replace {neighbour.address} lladdr {mac} dev {end.netdev}")
+
+
 @dataclass(frozen=True)
 class Network:
     """The driver at both ends, and those ends."""
@@ -105,6 +111,8 @@ def network(driver: str = "ferrule") -> Iterator[Network]:
             port = End("", f"to-{name}", f"{subnet}.254", _ROUTER)
             stack.enter_context(links.namespace(name))
             stack.enter_context(links.veth(end, port, MTU))
+            _introduce(end, port)
+            _introduce(port, end)
             run(f"ip -n {name} route add default via {port.address}")
             run(f"ethtool -K {end.netdev} {_NO_BATCHES}", ns=name)
             stack.enter_context(links.link(end.device, end.netdev, driver, name))
