@@ -4,8 +4,8 @@
 
 KDIR ?= /lib/modules/$(shell uname -r)/build
 
-HARNESS_GOALS := bench bench-counts bench-native bundle demo docs format module package run \
-		 rust-analyzer shell test test-full tool
+HARNESS_GOALS := bench bench-counts bench-guests bench-native bundle demo docs format module \
+		 package run rust-analyzer shell test test-full tool
 HARNESS_VARIABLES := ACCEL ARGS BOOT CARD CASE CHECK CMD CPUS DRIVER ENV HCA KERNEL LONG MACHINE \
 		     MEMORY MIN_BYTES MIRROR MODULE NODES ON OUTPUT PACKAGES PROVIDER SEED SEEDS \
 		     SETUP SHARE TESTS TIMEOUT
@@ -48,8 +48,8 @@ $(HARNESS_GOALS):
 		echo "This machine lacks python3: run 'sudo apt-get install python3'." >&2; exit 1; }
 	@exec python3 -B -c 'import sys; sys.path[0] = "selftests"; import harness.__main__' $@
 
-figures: bench bench-counts bench-native
-	cp build/bench/results.json build/bench/*.inc build/bench/*.svg Documentation/performance
+figures: bench bench-guests bench-counts bench-native
+	cp build/bench/*.json build/bench/*.inc build/bench/*.svg Documentation/performance
 
 help:
 	@echo 'In a guest, after setting up whatever is missing:'
@@ -64,8 +64,9 @@ help:
 	@echo '  tools/ferrule run -- program args   a program as it is typed; see --help'
 	@echo '  make shell            an interactive shell'
 	@echo '  make bench            Ferrule, rxe and siw side by side'
-	@echo '  make bench-counts     their instructions, system calls and wake-ups'
-	@echo '  make figures          all three benchmarks, and put the results in the manual'
+	@echo '  make bench-guests     the same between two guests, over virtio'
+	@echo '  make bench-counts     their instructions, copies, system calls and wake-ups'
+	@echo '  make figures          all four benchmarks, and put the results in the manual'
 	@echo 'With the same toolchain, and no guest:'
 	@echo '  make module           only compile ferrule.ko'
 	@echo "  make bench-native     time the protocol, copies and CRCs on this host's CPU"

@@ -13,15 +13,14 @@ from pathlib import Path
 from commands import run
 from ktap import check
 
-from lib.programs import BIN, parse
-from lib.stage import Stage
-from lib.tables import Table, number
+from lib.programs import BIN, kernel_module, parse
+from lib.stage import STOCK, Stage
+from lib.tables import DRIVERS, Table, number
 
 HEADER = """\
 .. SPDX-License-Identifier: GPL-2.0
 .. Written by selftests/bench/count.py. Do not edit.
 """
-SUBJECTS = {"ferrule_native": "libferrule", "ferrule": "Stock", "rxe": "rxe", "siw": "siw"}
 PATHS = {"local": "One device", "wire": "Across veth"}
 # By the names that bin/count.c prints.
 OPERATIONS = {
@@ -33,6 +32,7 @@ OPERATIONS = {
 }
 QUANTITIES = {
     "instructions": "Instructions",
+    "copies": "Copies of the payload",
     "calls": "System calls",
     "wakeups": "Wake-ups",
     "buffers": "Buffers sent to an interface",
@@ -57,21 +57,22 @@ def tables(counts: Counts) -> Iterator[Table]:
         rows = [
             [
                 f"{place}, {label}",
-                *(number(round(counts[s, path][f"{operation}.{quantity}"], 2)) for s in SUBJECTS),
+                *(number(round(counts[s, path][f"{operation}.{quantity}"], 2)) for s in DRIVERS),
             ]
             for path, place in PATHS.items()
             for operation, label in OPERATIONS.items()
+            if f"{operation}.{quantity}" in counts[STOCK, path]
         ]
-        yield Table(quantity, title, ["For each", *SUBJECTS.values()], rows)
+        yield Table(quantity, title, ["For each", *DRIVERS.values()], rows)
 
 
 def main() -> None:
     if not os.environ.get("FERRULE_COUNTING"):
         sys.exit("this machine's clock does not count instructions: use make bench-counts")
     counts: Counts = {}
-    for driver in SUBJECTS:
+    for driver in DRIVERS:
         # One at a time, so that no other's timers run.
-        with Stage([driver], 0) as stage:
+        with kernel_module(), Stage(0) as stage:
             for path in PATHS:
                 print(f"counting: {driver}, {path}", flush=True)
                 counts[driver, path] = count(stage, driver, path)

@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
 # SPDX-License-Identifier: GPL-2.0
-"""Turn a benchmark's results.json into plots and figures.inc, in the same directory.
+"""Turn a benchmark's JSON into plots and tables, in the same directory.
 
-The manual includes the figures.inc of Documentation/performance/.
+results.json gives figures.inc, and guests.json guests.inc. The manual includes
+those of Documentation/performance/.
 """
 
 import argparse
@@ -13,25 +14,26 @@ from lib.results import Results
 
 HEADER = """\
 .. SPDX-License-Identifier: GPL-2.0
-.. Written by selftests/bench/report.py from results.json. Do not edit.
+.. Written by selftests/bench/report.py from {}. Do not edit.
 """
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("results", type=Path, help="the results.json that run.py wrote")
+    parser.add_argument("results", type=Path, help="the JSON that run.py wrote")
     path: Path = parser.parse_args().results
     if not path.is_file():
         parser.error(f"{path}: no such file")
 
     results = Results.load(path)
     drawn = plots.draw(results, path.parent)
-    parts = [HEADER]
+    parts = [HEADER.format(path.name)]
     for table in tables.every(results):
         parts.append(table.text())
         if table.name in drawn:
             parts.append(f".. image:: performance/{table.name}.svg\n   :alt: {table.title}\n")
-    path.with_name("figures.inc").write_text("\n".join(filter(None, parts)))
+    name = "figures" if path.stem == "results" else path.stem
+    path.with_name(f"{name}.inc").write_text("\n".join(filter(None, parts)))
 
 
 if __name__ == "__main__":

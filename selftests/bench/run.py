@@ -2,8 +2,8 @@
 # SPDX-License-Identifier: GPL-2.0
 """Measure Ferrule, rxe and siw side by side, inside the guest.
 
-Prints tables and writes results.json. A missed goal is a result; only a
-measure that fails to run makes the exit status 1.
+Prints tables and writes results.json or, in a pair of guests, guests.json. A missed
+goal is a result; only a measure that fails to run makes the exit status 1.
 """
 
 import argparse
@@ -14,31 +14,33 @@ import time
 from pathlib import Path
 
 import driver as module
-from commands import run
 from ktap import Failure
+from settings import NODE
 
-from lib import probes, profiling, tables
+from lib import guests, probes, profiling, tables
 from lib.probes import Probe
 from lib.results import Results
-from lib.stage import DRIVERS, MTU, Stage
+from lib.stage import DRIVERS, KERNEL, MTU, Stage
 
 PROFILE_SECONDS = 6
+PAIR = os.environ.get("FERRULE_NODES") == "2"
+PROBES = list(probes.between_guests() if PAIR else probes.in_one_guest())
 
 
 def parse_arguments() -> argparse.Namespace:
-    names = [probe.name for probe in probes.every()]
+    names = [probe.name for probe in PROBES]
     parser = argparse.ArgumentParser(description=__doc__, epilog=f"Parts: {' '.join(names)}")
     add = parser.add_argument
     add("parts", nargs="*", help="a part, or its first words, such as wire (default: all)")
     add("-d", "--driver", action="append", choices=DRIVERS, help="only this driver; repeatable")
     add("-r", "--repeats", type=int, default=5, help="default: %(default)s")
-    add("-s", "--seconds", type=float, default=0.4, help="length of a perftest run (%(default)s)")
+    add("-s", "--seconds", type=float, default=0.6, help="for each driver (%(default)s)")
     add("-m", "--module", default="", metavar="PARAMETERS", help="for ferrule.ko, such as gso=0")
     add("-p", "--profile", action="store_true", help="then profile each part in the kernel")
     add("-o", "--output", type=Path, default=os.environ.get("FERRULE_OUT", "."), help="directory")
     arguments = parser.parse_args()
     for part in arguments.parts:
-        if not any(probe.within(part) for probe in probes.every()):
+        if not any(probe.within(part) for probe in PROBES):
             parser.error(f"no part is called {part}; there are: {' '.join(names)}")
     if arguments.repeats < 1:
         parser.error("--repeats must be at least 1")
@@ -54,8 +56,7 @@ def describe(arguments: argparse.Namespace) -> dict[str, str]:
         "Host CPU": os.environ.get("FERRULE_HOST_CPU", "unknown"),
         "Guest CPUs": str(os.cpu_count()),
         "Kernel": f"Linux {os.uname().release}, {os.environ.get('FERRULE_KERNEL', 'unknown')}",
-        "Link": f"veth, MTU {MTU}; RoCE path MTU 4096",
-        "perftest": run("ib_write_bw --version", check=False).split()[-1],
+        "Link": "virtio, with no offloads" if PAIR else f"veth, MTU {MTU}; RoCE path MTU 4096",
         "Module parameters": arguments.module or "defaults",
         "Repeats": str(arguments.repeats),
     }
@@ -63,21 +64,21 @@ def describe(arguments: argparse.Namespace) -> dict[str, str]:
 
 def choose(arguments: argparse.Namespace) -> list[tuple[Probe, list[str]]]:
     """The selected probes, each with the drivers to run it on."""
-    wanted = [*(arguments.driver or DRIVERS), *probes.NO_DRIVER]
+    wanted = [*(arguments.driver or DRIVERS), KERNEL]
     return [
         (probe, drivers)
-        for probe in probes.every()
+        for probe in PROBES
         if not arguments.parts or any(map(probe.within, arguments.parts))
         if (drivers := [driver for driver in probe.drivers if driver in wanted])
     ]
 
 
-def sample(probe: Probe, driver: str, stage: Stage, results: Results) -> str:
+def sample(probe: Probe, drivers: list[str], stage: Stage, results: Results) -> str:
     """Run a probe once, record what it gives, and return that in a few words."""
     try:
-        samples = probe.run(stage, driver)
+        samples = probe.run(stage, *drivers)
     except Failure as failure:
-        results.failures.append(f"{probe.name} on {driver}: {failure}")
+        results.failures.append(f"{probe.name} on {', '.join(drivers)}: {failure}")
         return "FAILED"
     for each in samples:
         results.add(each)
@@ -92,10 +93,11 @@ def measure(
         for probe, drivers in chosen:
             # Rotating the order gives no driver the same predecessor each time.
             turn = repeat % len(drivers)
-            for driver in drivers[turn:] + drivers[:turn]:
-                summary = sample(probe, driver, stage, results)
+            order = drivers[turn:] + drivers[:turn]
+            for group in [drivers] if probe.paired else [[driver] for driver in order]:
+                summary = sample(probe, group, stage, results)
                 progress = f"{time.monotonic() - start:5.1f} s  {repeat + 1}/{repeats}"
-                print(f"{progress}  {probe.name:24} {driver:8} {summary}", flush=True)
+                print(f"{progress}  {probe.name:24} {', '.join(group)}: {summary}", flush=True)
 
 
 def profile(chosen: list[tuple[Probe, list[str]]], stage: Stage, directory: Path) -> None:
@@ -119,9 +121,14 @@ def main() -> int:
     results = Results(describe(arguments))
 
     loaded = module.reloaded(arguments.module) if arguments.module else contextlib.nullcontext()
-    with loaded, Stage(arguments.driver or DRIVERS, arguments.seconds) as stage:
+    if NODE:
+        with loaded:
+            guests.serve()
+        return 0
+    served = guests.served() if PAIR else contextlib.nullcontext()
+    with loaded, served, Stage(arguments.seconds) as stage:
         measure(chosen, arguments.repeats, stage, results)
-        results.save(arguments.output / "results.json")
+        results.save(arguments.output / ("guests.json" if PAIR else "results.json"))
         print("", *filter(None, (table.text() for table in tables.every(results))), sep="\n")
         for failure in results.failures:
             print(f"FAILED: {failure}")

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The host's side of the three benchmarks, which leave their results in build/bench."""
+"""The host's side of the benchmarks, which leave their results in build/bench."""
 
 import dataclasses
 import os
@@ -12,6 +12,8 @@ from .session import Verdict
 from .testbed import Setup
 
 _OUT = paths.BUILD / "bench"
+# One for each of four drivers, at each of two MTUs.
+_SPARE_CABLES = 8
 _NATIVE_HEADER = """\
 .. SPDX-License-Identifier: GPL-2.0
 .. Written by make bench-native. Do not edit.
@@ -23,35 +25,35 @@ def _processors() -> str:
     return f"{cpu or os.uname().machine}, {os.cpu_count()} CPUs"
 
 
-def _in_guest(setup: Setup, program: str, timeout: int) -> int:
+def _in_guest(setup: Setup, machine: Machine, program: str, timeout: int) -> int:
+    """Run a program with both of Ferrule's providers at hand."""
     _OUT.mkdir(exist_ok=True)
-    machine = dataclasses.replace(setup.machine, boot=f"dma_debug=off {setup.machine.boot}")
-    script = shlex.join(["env", f"FERRULE_OUT={_OUT}", f"FERRULE_HOST_CPU={_processors()}"])
-    script += f" {program}"
-    return session.run(
-        dataclasses.replace(setup, machine=machine), "bench", script, timeout, Verdict()
-    )
+    provider.build(setup.kernel.processor)
+    machine = dataclasses.replace(machine, boot=f"dma_debug=off {setup.machine.boot}")
+    setup = dataclasses.replace(setup, machine=machine, driver="ferrule", provider="ferrule")
+    told = [f"FERRULE_OUT={_OUT}", f"FERRULE_HOST_CPU={_processors()}"]
+    told += [f"FERRULE_LINK_TYPE={provider.LINK_TYPES['rxe']}"]
+    return session.run(setup, "bench", f"env {shlex.join(told)} {program}", timeout, Verdict())
 
 
-def timed(setup: Setup, timeout: int) -> int:
-    """Time the drivers side by side."""
-    if status := _in_guest(setup, f"selftests/bench/run.py {variables.get('ARGS')}", timeout):
+def timed(setup: Setup, timeout: int, *, guests: bool = False) -> int:
+    """Time the drivers side by side, in one guest or between two."""
+    machine = Machine("pair", spare_cables=_SPARE_CABLES) if guests else setup.machine
+    program = f"selftests/bench/run.py {variables.get('ARGS')}"
+    if status := _in_guest(setup, machine, program, timeout):
         return status
     # Plotting would be slow in an emulated guest.
     report = paths.SELFTESTS / "bench/report.py"
     libraries = f"PYTHONPATH={paths.SELFTESTS / 'lib'}"
-    print(steps.output("env", libraries, "python3", "-B", report, _OUT / "results.json"), end="")
+    results = _OUT / ("guests.json" if guests else "results.json")
+    print(steps.output("env", libraries, "python3", "-B", report, results), end="")
     steps.say(f"the table, the JSON and the plots are in {_OUT}")
     return 0
 
 
 def counted(setup: Setup, timeout: int) -> int:
-    """Count what each driver does for an operation, Ferrule with both providers."""
-    provider.build(setup.kernel.processor)
-    machine = Machine(boot=setup.machine.boot, counting=True)
-    setup = dataclasses.replace(setup, machine=machine, driver="ferrule", provider="ferrule")
-    stock = provider.LINK_TYPES["rxe"]
-    return _in_guest(setup, f"FERRULE_LINK_TYPE={stock} selftests/bench/count.py", timeout)
+    """Count what each driver does for an operation."""
+    return _in_guest(setup, Machine(counting=True), "selftests/bench/count.py", timeout)
 
 
 def native() -> int:

@@ -118,6 +118,11 @@ def bench() -> int:
     return benchmarks.timed(_for_users(), _timeout(4 * _RUN_SECONDS))
 
 
+def bench_guests() -> int:
+    """make bench-guests."""
+    return benchmarks.timed(_for_users(), _timeout(2 * _RUN_SECONDS), guests=True)
+
+
 def bench_counts() -> int:
     """make bench-counts."""
     return benchmarks.counted(_for_users(), _timeout(_RUN_SECONDS))
@@ -197,6 +202,7 @@ def tool() -> int:
 _COMMANDS: dict[str, Callable[[], int]] = {
     "bench": bench,
     "bench-counts": bench_counts,
+    "bench-guests": bench_guests,
     "bench-native": benchmarks.native,
     "bundle": pack,
     "demo": demo,

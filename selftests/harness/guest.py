@@ -60,7 +60,8 @@ class Guest:
         *,
         root: Path = paths.GUEST_ROOT,
         shares: Sequence[Path] = (),
-        cable: tuple[int, socket.socket] | None = None,
+        node: int = 0,
+        plugs: Sequence[socket.socket] = (),
         terminal: bool = False,
     ) -> None:
         if not (root / "mnt/init.sh").exists():
@@ -87,13 +88,12 @@ class Guest:
         command += ["-device", "virtserialport,chardev=port,nr=1"]
         if terminal:
             command += ["-chardev", "stdio,id=tty,signal=off", "-device", "virtconsole,chardev=tty"]
-        if cable:
-            node, plug = cable
+        for number, plug in enumerate(plugs):
             inherited.append(plug)
-            mac = f"02:00:00:00:00:{node + 1:02x}"
+            cable, mac = f"cable{number}", f"02:00:00:00:{number:02x}:{node + 1:02x}"
             kind, end = ("dgram", "local") if plug.type == socket.SOCK_DGRAM else ("stream", "addr")
-            command += ["-netdev", f"{kind},id=cable,{end}.type=fd,{end}.str={plug.fileno()}"]
-            command += ["-device", f"virtio-net-pci,netdev=cable,romfile=,mac={mac}"]
+            command += ["-netdev", f"{kind},id={cable},{end}.type=fd,{end}.str={plug.fileno()}"]
+            command += ["-device", f"virtio-net-pci,netdev={cable},romfile=,mac={mac}"]
         self._qemu = subprocess.Popen(
             command,
             stdin=None if terminal else subprocess.DEVNULL,

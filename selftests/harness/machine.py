@@ -51,6 +51,8 @@ class Machine:
     nodes: int = 1
     # One emulated CPU, whose clock moves by a nanosecond with each instruction.
     counting: bool = False
+    # More links between the guests of a pair, which appear from eth1 on.
+    spare_cables: int = 0
 
     @property
     def guests(self) -> int:

@@ -231,10 +231,16 @@ def _root(setup: Setup) -> contextlib.AbstractContextManager[Path]:
     return contextlib.nullcontext(foreign.system(setup.kernel.processor))
 
 
-def _cables(of: Machine) -> contextlib.AbstractContextManager[Sequence[socket.socket | None]]:
+@contextlib.contextmanager
+def _cables(of: Machine) -> Iterator[Sequence[Sequence[socket.socket]]]:
+    """The ends of cables that each guest has."""
     if of.nodes > 1:
-        return switch.running(of.nodes)
-    return contextlib.nullcontext(socket.socketpair() if of.kind == "pair" else [None])
+        with switch.running(of.nodes) as plugs:
+            yield [[plug] for plug in plugs]
+    elif of.kind == "pair":
+        yield list(zip(*(socket.socketpair() for _ in range(1 + of.spare_cables)), strict=True))
+    else:
+        yield [[]]
 
 
 @contextlib.contextmanager
@@ -246,14 +252,15 @@ def booted(setup: Setup, name: str) -> Iterator[Testbed]:
                 Guest(
                     setup.kernel,
                     setup.machine,
-                    paths.LOGS / f"console-{name}{f'-node{node}' if cable else ''}.log",
+                    paths.LOGS / f"console-{name}{f'-node{node}' if plugs else ''}.log",
                     root=root,
                     shares=setup.shares,
-                    cable=(node, cable) if cable else None,
+                    node=node,
+                    plugs=plugs,
                     terminal=setup.terminal and node == 0,
                 )
             )
-            for node, cable in enumerate(cables)
+            for node, plugs in enumerate(cables)
         ]
         bed = Testbed(setup, guests)
         bed.start()

@@ -8,6 +8,7 @@
  */
 #include <err.h>
 #include <linux/perf_event.h>
+#include <math.h>
 #include <sched.h>
 #include <stdio.h>
 #include <string.h>
@@ -18,6 +19,8 @@
 
 #define SLICES		15
 #define CALIBRATION	1000
+#define MARK		1024
+#define MARKED		"/sys/kernel/debug/ferrule_bench/marked"
 
 static const struct operation {
 	const char *name;
@@ -199,6 +202,35 @@ static double events_of_slice(struct transfer *transfer, int posts, const char *
 	return bench_median(samples, SLICES);
 }
 
+/* How many bytes of the machine's memory are in runs of one value. */
+static double marked_bytes(unsigned char value)
+{
+	FILE *stream = fopen("/sys/module/ferrule_bench/parameters/mark", "w");
+	double bytes;
+
+	bench_require(stream && fprintf(stream, "%u", value) > 0 && !fclose(stream), "the mark");
+	stream = fopen(MARKED, "r");
+	bench_require(stream && fscanf(stream, "%lf", &bytes) == 1, MARKED);
+	fclose(stream);
+	return bytes;
+}
+
+/* Each copy leaves the end of the message in one more place. */
+static double copies(struct transfer *transfer)
+{
+	/* A value that earlier measures have not left about. */
+	unsigned char value = 0x80 + getpid() % 0x70;
+	double before;
+
+	while (marked_bytes(value))
+		value++;
+	/* slice() changes the last byte. */
+	memset(transfer->from + transfer->length - 1 - MARK, value, MARK);
+	before = marked_bytes(value);
+	slice(transfer, 1);
+	return round((marked_bytes(value) - before) / MARK);
+}
+
 static void measure(struct transfer *transfer, const struct operation *operation)
 {
 	int posts = operation->posts, requests = posts * operation->list;
@@ -209,6 +241,8 @@ static void measure(struct transfer *transfer, const struct operation *operation
 	for (const struct event *event = events; event < events + COUNT(events); event++)
 		bench_result_of(operation->name, event->name,
 				events_of_slice(transfer, posts, event->tracepoint) / requests);
+	if (operation->length > MARK)
+		bench_result_of(operation->name, "copies", copies(transfer));
 	if (memcmp(transfer->from, transfer->to, transfer->length))
 		errx(1, "%s: the data differ", operation->name);
 }

@@ -17,7 +17,7 @@
 
 #include "bench.h"
 
-#define MAX_DEVICES	2
+#define MAX_DEVICES	3
 #define MAX_HELD	1024
 #define KEPT_ROUNDS	1024
 #define MIN_ROUNDS	5
@@ -57,8 +57,7 @@ int main(int argc, char **argv)
 	count = argc - 5;
 	held = count >= 1 && count <= MAX_DEVICES ? atoi(argv[3]) : 0;
 	if (held < 1 || held > MAX_HELD)
-		errx(2, "usage: register BYTES small|huge HELD(1-%d) SECONDS DEVICE [DEVICE]",
-		     MAX_HELD);
+		errx(2, "usage: register BYTES small|huge HELD(1-%d) SECONDS DEVICE...", MAX_HELD);
 	for (int i = 0; i < count; i++)
 		devices[i] = bench_open(argv[5 + i]);
 	length = strtoul(argv[1], NULL, 0);

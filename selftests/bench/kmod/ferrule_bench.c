@@ -7,6 +7,7 @@
  * locks:  nanoseconds per operation for models of the three shared steps of
  *         the data path, under each candidate scheme, alone and with one
  *         thread on every CPU.
+ * marked: a bare number, the bytes of memory that hold the parameter "mark".
  */
 #include <linux/completion.h>
 #include <linux/cpu.h>
@@ -14,18 +15,22 @@
 #include <linux/kthread.h>
 #include <linux/ktime.h>
 #include <linux/math64.h>
+#include <linux/mm.h>
 #include <linux/module.h>
 #include <linux/mutex.h>
 #include <linux/seq_file.h>
 #include <linux/sizes.h>
 #include <linux/slab.h>
 #include <linux/spinlock.h>
+#include <linux/uaccess.h>
 #include <linux/xarray.h>
 
-#define COPY_NS		(250 * NSEC_PER_MSEC)
+#define COPY_NS		(30 * NSEC_PER_MSEC)
 #define LOCK_NS		(40 * NSEC_PER_MSEC)
 /* Operations between two looks at the clock. */
 #define BATCH		512
+/* Bytes between two words that are compared with the mark. */
+#define MARK_STRIDE	128
 
 /* Entry sizes of the user ABI: a send request with one SGE, and a completion. */
 #define REQUEST_SIZE	224
@@ -248,12 +253,50 @@ static int memcpy_show(struct seq_file *file, void *unused)
 }
 DEFINE_SHOW_ATTRIBUTE(memcpy);
 
+static u8 mark;
+module_param(mark, byte, 0600);
+MODULE_PARM_DESC(mark, "The value whose runs the file 'marked' looks for");
+
+static size_t marked_in_page(unsigned long pfn)
+{
+	size_t bytes = 0;
+	u8 *page, first;
+
+	if (!pfn_valid(pfn))
+		return 0;
+	page = page_address(pfn_to_page(pfn));
+	if (copy_from_kernel_nofault(&first, page, 1))
+		return 0;
+	for (u8 *at = page; at < page + PAGE_SIZE; at += MARK_STRIDE)
+		if (*(unsigned long *)at == REPEAT_BYTE(mark))
+			bytes += MARK_STRIDE;
+	return bytes;
+}
+
+/* About how many bytes of all memory, free or not, are in long runs of the mark. */
+static int marked_show(struct seq_file *file, void *unused)
+{
+	size_t bytes = 0;
+	int node;
+
+	for_each_online_node(node) {
+		for (unsigned long pfn = node_start_pfn(node); pfn < node_end_pfn(node); pfn++) {
+			bytes += marked_in_page(pfn);
+			cond_resched();
+		}
+	}
+	seq_printf(file, "%zu\n", bytes);
+	return 0;
+}
+DEFINE_SHOW_ATTRIBUTE(marked);
+
 static struct dentry *directory;
 
 static int __init ferrule_bench_init(void)
 {
 	directory = debugfs_create_dir(KBUILD_MODNAME, NULL);
 	debugfs_create_file("memcpy", 0400, directory, NULL, &memcpy_fops);
+	debugfs_create_file("marked", 0400, directory, NULL, &marked_fops);
 	debugfs_create_file("locks", 0400, directory, NULL, &locks_fops);
 	return PTR_ERR_OR_ZERO(directory);
 }

@@ -17,6 +17,8 @@
 #define BENCH_MIB	(1024 * 1024UL)
 /* Requests in flight in a stream, and the depth of each send queue. */
 #define BENCH_DEPTH	16
+/* The seconds for which a slice goes on starting work. */
+#define BENCH_SLICE	0.03
 #define BENCH_ACCESS	(IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE)
 
 struct bench_device {
@@ -43,6 +45,8 @@ struct bench_write {
 void bench_require(bool ok, const char *what);
 void bench_result(const char *name, double value);
 void bench_result_of(const char *name, const char *subject, double value);
+bool bench_next_slice(void);
+void bench_slice(double figure);
 double bench_seconds(void);
 double bench_median(double *values, size_t count);
 double bench_proc_bytes(const char *file, const char *field);

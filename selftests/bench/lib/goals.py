@@ -1,10 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The performance goals. Most are ratios of two medians from one run."""
+"""The performance goals. Most are ratios of two figures from the same repeat."""
 
+import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from lib.guests import MTUS
 from lib.results import Results
+from lib.stage import KERNEL, NATIVE, STOCK
 
 # A measure and a subject.
 Figure = tuple[str, str]
@@ -20,10 +23,17 @@ class Bound:
     limit: float
     at_most: bool = False
 
+    def ratios(self, results: Results) -> list[float]:
+        """The ratio in each repeat; none if a figure is missing from any."""
+        tops, bottoms = results.values(*self.top), results.values(*self.bottom)
+        if len(tops) != len(bottoms) or not all(bottoms):
+            return []
+        return [top / bottom for top, bottom in zip(tops, bottoms, strict=True)]
+
     def ratio(self, results: Results) -> float | None:
-        """The ratio, or None if either figure is missing."""
-        top, bottom = results.median(*self.top), results.median(*self.bottom)
-        return None if top is None or not bottom else top / bottom
+        """Their median."""
+        ratios = self.ratios(results)
+        return statistics.median(ratios) if ratios else None
 
     def holds(self, results: Results) -> bool:
         """Whether the ratio is known and within the limit."""
@@ -89,51 +99,66 @@ def targets() -> Iterator[Target]:
     yield Target("tcp", "tcp_share", 100 / 3)
 
 
-def _more(measure: str, **factors: float) -> list[Bound]:
-    return [Bound(peer, (measure, "ferrule"), (measure, peer), by) for peer, by in factors.items()]
+def _more(driver: str, measure: str, **factors: float) -> list[Bound]:
+    return [Bound(peer, (measure, driver), (measure, peer), by) for peer, by in factors.items()]
 
 
-def _sooner(measure: str, **factors: float) -> list[Bound]:
-    return [Bound(peer, (measure, peer), (measure, "ferrule"), by) for peer, by in factors.items()]
+def _sooner(driver: str, measure: str, **factors: float) -> list[Bound]:
+    return [Bound(peer, (measure, peer), (measure, driver), by) for peer, by in factors.items()]
 
 
-def every() -> Iterator[Goal]:
-    """All the goals that are ratios."""
-    for operation in ("write", "read"):
-        measure = f"local.{operation}_bw"
-        copy = Bound("memcpy", (measure, "ferrule"), ("limit.memcpy", "kernel"), 0.85)
-        yield Goal(f"One device, 1 MiB {operation.upper()}", _more(measure, rxe=10, siw=3), copy)
-    yield Goal("One device, 8 B latency", _sooner("local.write_lat", rxe=5, siw=2))
-    yield Goal("One device, 8 B message rate", _more("local.write_rate", rxe=5, siw=2))
-    for operation in ("write", "read"):
-        measure = f"wire.{operation}_bw"
-        yield Goal(f"Across veth, 1 MiB {operation.upper()}", _more(measure, rxe=3, siw=2))
-    yield Goal("Across veth, 8 B latency", _sooner("wire.write_lat", rxe=3, siw=1))
-    for path, title in (("local", "one device"), ("wire", "across veth")):
-        for operation in ("write", "read"):
-            bounds = _more(f"check.{path}.{operation}_bw", rxe=1)
-            yield Goal(f"Checking, {title}, 1 MiB {operation.upper()}", bounds)
+def _share(driver: str, measure: str, limit: str, share: float) -> Bound:
+    return Bound(limit, (measure, driver), (measure, KERNEL), share)
+
+
+def _scale(objects: str, what: str, few: str, prefix: str = "") -> list[Bound]:
+    measure = f"scale.{objects}.{what}"
+    return [Bound(few, (measure, f"{prefix}many"), (measure, f"{prefix}few"), 1.2, at_most=True)]
+
+
+_OPERATIONS = {"write_bw": "1 MiB WRITE", "read_bw": "1 MiB READ"}
+_COSTS = {"write": "WRITE time", "create": "creation", "memory": "memory"}
+
+
+def of_speed(driver: str) -> Iterator[Goal]:
+    """The goals that libferrule is judged by, for it or for the stock provider."""
+    for kind, title in _OPERATIONS.items():
+        yield Goal(f"One device, {title}", [_share(driver, f"local.{kind}", "memcpy", 0.9)])
+    yield Goal("One device, 8 B latency", _sooner(driver, "local.write_lat", rxe=10, siw=4))
+    yield Goal("One device, 8 B rate", _more(driver, "local.write_rate", rxe=5))
+    yield Goal("The same in lists of 16", _more(driver, "local.write_list", rxe=10))
+    for kind, title in _OPERATIONS.items():
+        udp = _share(driver, f"wire.{kind}", "UDP", 0.5)
+        yield Goal(f"Across veth, {title}", _more(driver, f"wire.{kind}", rxe=4, siw=2.5), udp)
+    yield Goal("Across veth, 8 B latency", _sooner(driver, "wire.write_lat", rxe=4, siw=1))
+    for mtu in MTUS:
+        for kind, title in _OPERATIONS.items():
+            yield Goal(f"MTU {mtu}, {title}", _more(driver, f"guests.{mtu}.{kind}", rxe=3, siw=1))
+    yield Goal("Cold ODP, sparse", _more(driver, "cold.sparse", rxe=2))
+    process = _share(driver, "cold.dense", "a process", 0.8)
+    yield Goal("Cold ODP, dense", [process, *_more(driver, "cold.dense", rxe=3)])
+    for size, title in (("4k", "4 KiB"), ("1m", "1 MiB"), ("64m", "64 MiB")):
+        bounds = _sooner(driver, f"register.{size}.small.miss", rxe=1)
+        yield Goal(f"Register {title}, small pages, miss", bounds)
+    for size, title in (("1m", "1 MiB"), ("64m", "64 MiB")):
+        for pages, factor in (("huge", 3), ("small", 1.5)):
+            bounds = _sooner(driver, f"register.{size}.{pages}.hit", rxe=factor)
+            yield Goal(f"Register {title}, {pages} pages, hit", bounds)
+    prefix = f"{NATIVE}." if driver == NATIVE else ""
+    for what, title in _COSTS.items():
+        yield Goal(f"1,000 QPs, {title} each", _scale("qps", what, "100", prefix))
+
+
+def others() -> Iterator[Goal]:
+    """The ratios that are measured with the stock provider alone."""
+    for path, place in (("local", "one device"), ("wire", "across veth")):
+        for kind, title in _OPERATIONS.items():
+            yield Goal(f"Checking, {place}, {title}", _more(STOCK, f"check.{path}.{kind}", rxe=1))
     for percent in (1, 5):
-        yield Goal(f"{percent}% loss, goodput", _more(f"network.loss.{percent}.goodput", siw=1))
-
+        bounds = _more(STOCK, f"network.loss.{percent}.goodput", siw=1)
+        yield Goal(f"{percent}% loss, goodput", bounds)
     for measure, title in (("warm.bandwidth", "1 MiB WRITE"), ("warm.rate", "8 B message rate")):
         bound = Bound("pinned", (measure, "odp"), (measure, "pinned"), 0.95)
         yield Goal(f"Warm ODP, {title}", [bound])
-    yield Goal("Cold sequential ODP", _more("paging.dense.cold.bandwidth", rxe=3))
-
-    for size, title in (("1m", "1 MiB"), ("64m", "64 MiB")):
-        for pages, factor in (("huge", 3), ("small", 1.5)):
-            bounds = _sooner(f"register.{size}.{pages}.hit", rxe=factor)
-            yield Goal(f"Register {title}, {pages} pages, hit", bounds)
-    for size, title in (("4k", "4 KiB"), ("1m", "1 MiB"), ("64m", "64 MiB")):
-        bounds = _sooner(f"register.{size}.small.miss", rxe=1)
-        yield Goal(f"Register {title}, small pages, miss", bounds)
-
-    for objects, many, few in (
-        ("qps", "1,000 QPs", "100"),
-        ("regions", "100,000 regions", "10,000"),
-    ):
-        for what, title in (("write", "WRITE time"), ("create", "creation"), ("memory", "memory")):
-            measure = f"scale.{objects}.{what}"
-            bound = Bound(few, (measure, "many"), (measure, "few"), 1.2, at_most=True)
-            yield Goal(f"{many}, {title} each", [bound])
+    for what, title in _COSTS.items():
+        yield Goal(f"100,000 regions, {title} each", _scale("regions", what, "10,000"))

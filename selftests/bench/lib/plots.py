@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from lib import tables
 from lib.goals import Figure as Key
 from lib.results import Results
+from lib.stage import NATIVE, STOCK
 
 # The bars of one chart, by label.
 Bars = Mapping[str, Key]
@@ -25,9 +26,13 @@ def _charts() -> dict[str, dict[str, Bars]]:
             title: {label: (f"{path}.{name}", driver) for driver, label in tables.DRIVERS.items()}
             for name, title in tables.SPEEDS.items()
         }
-        for path in ("local", "wire")
+        for path in tables.PATHS
     }
-    ways = {"Hit": ("hit", "ferrule"), "Miss": ("miss", "ferrule"), "rxe": ("hit", "rxe")}
+    plots["guests"] = {
+        title: {label: (measure, driver) for driver, label in tables.DRIVERS.items()}
+        for measure, title in tables.GUESTS.items()
+    }
+    ways = {"Hit": ("hit", NATIVE), "Miss": ("miss", NATIVE), "rxe": ("hit", "rxe")}
     plots["register"] = {
         title: {label: (f"register.{region}.{way}", who) for label, (way, who) in ways.items()}
         for region, title in tables.REGIONS.items()
@@ -53,7 +58,8 @@ def _draw(results: Results, charts: Mapping[str, Bars], path: Path) -> None:
             values = results.values(measure, subject)
             median = statistics.median(values)
             whiskers = [[median - min(values)], [max(values) - median]]
-            axes.barh(label, median, xerr=whiskers, color=OURS if subject == "ferrule" else OTHERS)
+            color = OURS if subject in (NATIVE, STOCK) else OTHERS
+            axes.barh(label, median, xerr=whiskers, color=color)
             axes.set_title(f"{title} ({results.units[measure]})", loc="left")
         axes.invert_yaxis()
         axes.spines[["top", "right"]].set_visible(False)

@@ -1,63 +1,74 @@
 # SPDX-License-Identifier: GPL-2.0
 """Everything that the benchmark can run, in the order of one repeat."""
 
+import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from lib import networks, perftest, programs
+from lib import guests, limits, networks, programs, traffic
 from lib.results import Sample
-from lib.stage import DRIVERS, Stage
+from lib.stage import DRIVERS, KERNEL, NATIVE, STOCK
 
-FERRULE = ("ferrule",)
-WITH_RXE = ("ferrule", "rxe")
-NO_DRIVER = ("kernel",)
+_WITH_RXE = (STOCK, "rxe")
+_BANDWIDTHS = ("write_bw", "read_bw")
+_ON_LINKS = (*_BANDWIDTHS, "write_lat")
 
 
 @dataclass(frozen=True)
 class Probe:
-    """A step that gives samples, run once for each of its drivers."""
+    """A step that gives samples. It takes the stage, and one driver or, if `paired`, several."""
 
     name: str
     drivers: tuple[str, ...]
-    run: Callable[[Stage, str], list[Sample]]
+    run: Callable[..., list[Sample]]
+    paired: bool = False
 
     def within(self, part: str) -> bool:
         """Whether the part is this probe's name, or the first words of it."""
         return f"{self.name}.".startswith(f"{part}.")
 
 
-def every() -> Iterator[Probe]:
-    """All the probes."""
-    # Next to the local bandwidths, whose goal it sets.
-    yield Probe("limit.memcpy", NO_DRIVER, programs.memcpy)
-    for name in perftest.TESTS:
-        yield Probe(f"local.{name}", DRIVERS, partial(perftest.measure, "local", name))
-    for name in ("write_bw", "read_bw", "write_lat"):
-        yield Probe(f"wire.{name}", DRIVERS, partial(perftest.measure, "wire", name))
-    for path, name in perftest.CHECKED:
-        checked = partial(perftest.measure_checked, path, name)
-        yield Probe(f"check.{path}.{name}", WITH_RXE, checked)
-    yield Probe("limit.udp", NO_DRIVER, programs.udp)
+def _traffic() -> Iterator[Probe]:
+    for path, kinds in (("local", traffic.UNITS), ("wire", _ON_LINKS)):
+        for kind in kinds:
+            drivers = (*DRIVERS, KERNEL) if kind in _BANDWIDTHS else DRIVERS
+            yield Probe(f"{path}.{kind}", drivers, partial(traffic.measure, path, kind), True)
+    for path, kind in itertools.product(("local", "wire"), _ON_LINKS):
+        checked = partial(traffic.measure_checked, path, kind)
+        yield Probe(f"check.{path}.{kind}", _WITH_RXE, checked, True)
+    yield Probe("limit.memcpy", (KERNEL,), limits.measure_memcpy)
+    yield Probe("limit.udp", (KERNEL,), limits.measure_udp)
     for name in networks.SCENARIOS:
         # Creating the crowd's CQs on siw fails with ENOSPC.
-        drivers: tuple[str, ...] = WITH_RXE if name == "crowd" else DRIVERS
+        drivers = _WITH_RXE if name == "crowd" else (*_WITH_RXE, "siw")
         yield Probe(f"network.{name}", drivers, partial(networks.measure, name))
 
-    yield Probe("warm", FERRULE, programs.warm)
+
+def _memory() -> Iterator[Probe]:
+    yield Probe("warm", (STOCK,), programs.warm)
     for use in ("dense", "sparse"):
+        yield Probe(f"cold.{use}", (NATIVE, *_WITH_RXE, KERNEL), partial(programs.cold, use), True)
         for kind in programs.PAGING_KINDS:
-            drivers = WITH_RXE if kind == "cold" else FERRULE
+            drivers = _WITH_RXE if kind == "cold" else (STOCK,)
             yield Probe(f"paging.{use}.{kind}", drivers, partial(programs.paging, use, kind))
+    for size, pages in (("4k", "small"), *itertools.product(("1m", "64m"), ("small", "huge"))):
+        register = partial(programs.register, size, pages)
+        yield Probe(f"register.{size}.{pages}", (NATIVE, *_WITH_RXE), register, True)
 
-    yield Probe("register.4k.small", FERRULE, partial(programs.register, "4k", "small"))
-    for size in ("1m", "64m"):
-        for pages in ("small", "huge"):
-            name = f"register.{size}.{pages}"
-            yield Probe(name, FERRULE, partial(programs.register, size, pages))
 
-    for objects in programs.SCALES:
-        yield Probe(f"scale.{objects}", FERRULE, partial(programs.scale, objects))
-    yield Probe("locks", NO_DRIVER, programs.locks)
-    yield Probe("posting", NO_DRIVER, programs.posting)
-    yield Probe("idle", FERRULE, programs.idle)
+def in_one_guest() -> Iterator[Probe]:
+    """The probes of make bench."""
+    yield from _traffic()
+    yield from _memory()
+    yield Probe("scale.qps", (NATIVE, STOCK), partial(programs.scale, "qps"))
+    yield Probe("scale.regions", (STOCK,), partial(programs.scale, "regions"))
+    yield Probe("locks", (KERNEL,), programs.locks)
+    yield Probe("posting", (KERNEL,), programs.posting)
+    yield Probe("idle", (STOCK,), programs.idle)
+
+
+def between_guests() -> Iterator[Probe]:
+    """The probes of make bench-guests."""
+    for mtu, kind in itertools.product(guests.MTUS, _BANDWIDTHS):
+        yield Probe(f"guests.{mtu}.{kind}", DRIVERS, partial(guests.measure, mtu, kind), True)

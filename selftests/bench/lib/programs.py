@@ -1,8 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The measures that perftest has no program for: see bin/ and kmod/."""
+"""The measures of memory, scale and locks: see bin/ and kmod/."""
 
+import contextlib
 import re
 import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import counters
@@ -11,8 +13,9 @@ from ktap import check
 from links import End
 from settings import BUILD
 
+from lib import slices
 from lib.results import Sample
-from lib.stage import Stage
+from lib.stage import KERNEL, NATIVE, STOCK, Stage
 
 BIN = BUILD / "bench/bin"
 MODULE = BUILD / "bench/kmod/ferrule_bench.ko"
@@ -42,33 +45,22 @@ def _program(name: str, end: End, *arguments: object) -> dict[str, float]:
     return parse(run([BIN / name, end.device, *arguments], ns=end.ns))
 
 
-def _in_kernel(name: str) -> dict[str, float]:
+@contextlib.contextmanager
+def kernel_module() -> Iterator[Callable[[str], dict[str, float]]]:
+    """The benchmark's module, as a function that runs one of its measures."""
     run(["insmod", MODULE])
     try:
-        return parse(Path("/sys/kernel/debug/ferrule_bench", name).read_text())
+        yield lambda name: parse(Path("/sys/kernel/debug/ferrule_bench", name).read_text())
     finally:
         run(["rmmod", MODULE.stem])
-
-
-def memcpy(_stage: Stage, _driver: str) -> list[Sample]:
-    """The kernel's own 1 MiB copy."""
-    return [Sample("limit.memcpy", "kernel", _in_kernel("memcpy")["memcpy"], "MiB/s")]
-
-
-def udp(stage: Stage, _driver: str) -> list[Sample]:
-    """Plain UDP over the link that Ferrule uses."""
-    a, b = stage.ends("ferrule")
-    figures = parse(run([BIN / "udp", a.ns, a.address, b.ns, b.address]))
-    return [
-        Sample(f"limit.udp.{name}", "kernel", value, "us" if name == "latency" else "MiB/s")
-        for name, value in figures.items()
-    ]
 
 
 def locks(_stage: Stage, _driver: str) -> list[Sample]:
     """Each step of the data path under each locking scheme."""
     samples = []
-    for name, value in _in_kernel("locks").items():
+    with kernel_module() as read:
+        figures = read("locks")
+    for name, value in figures.items():
         step, _, scheme = name.rpartition(".")
         samples.append(Sample(f"locks.{step}", scheme, value, "ns"))
     return samples
@@ -83,16 +75,15 @@ def posting(_stage: Stage, _driver: str) -> list[Sample]:
     return samples
 
 
-def register(size: str, pages: str, stage: Stage, driver: str) -> list[Sample]:
-    """Registering and releasing a region, on a cache miss and on a hit, beside rxe if it runs."""
+def register(size: str, pages: str, stage: Stage, *drivers: str) -> list[Sample]:
+    """Registering and releasing a region, on a cache miss and on a hit."""
     length, held = REGISTRATIONS[size]
-    devices = {driver: stage.fresh(driver).device}
-    if "rxe" in stage.drivers:
-        devices["rxe"] = stage.one("rxe").device
+    devices = {driver: stage.fresh(driver).device for driver in drivers}
     figures = parse(run([BIN / "register", length, pages, held, stage.seconds, *devices.values()]))
-    count = counters.read(devices[driver])
-    check(count["key_cache_misses"] >= held, f"fewer than {held} misses: {count}")
-    check(count["key_cache_hits"] >= figures["rounds"], f"the cache was not warm: {count}")
+    for driver in {NATIVE, STOCK}.intersection(drivers):
+        count = counters.read(devices[driver])
+        check(count["key_cache_misses"] >= held, f"fewer than {held} misses: {count}")
+        check(count["key_cache_hits"] >= figures["rounds"], f"the cache was not warm: {count}")
     return [
         Sample(f"register.{size}.{pages}.{way}", subject, figures[f"{name}.{device}"], "us")
         for way, name in (("miss", "first"), ("hit", "again"))
@@ -108,6 +99,16 @@ def paging(use: str, kind: str, stage: Stage, driver: str) -> list[Sample]:
         Sample(f"paging.{use}.{kind}.{name}", driver, value, PAGING_UNITS[name])
         for name, value in _program("paging", end, kind, use).items()
     ]
+
+
+def cold(use: str, stage: Stage, *drivers: str) -> list[Sample]:
+    """First writes to pages. KERNEL is a process that touches and fills them itself."""
+    subjects = {
+        d: slices.program([BIN / "cold", use, *([] if d == KERNEL else [stage.one(d).device])])
+        for d in drivers
+    }
+    figures = slices.alternate(subjects, stage.seconds)
+    return [Sample(f"cold.{use}", driver, value, "MiB/s") for driver, value in figures.items()]
 
 
 def warm(stage: Stage, driver: str) -> list[Sample]:
@@ -126,7 +127,8 @@ def scale(objects: str, stage: Stage, driver: str) -> list[Sample]:
     for name, value in _program("scale", end, objects, SCALES[objects], other.device).items():
         what, _, among = name.partition(".")
         unit = "B" if what == "memory" else "us"
-        samples.append(Sample(f"scale.{objects}.{what}", among, value, unit))
+        subject = among if driver == STOCK else f"{driver}.{among}"
+        samples.append(Sample(f"scale.{objects}.{what}", subject, value, unit))
     # Otherwise the cache, now full, would shrink during another measure.
     stage.fresh(driver)
     return samples

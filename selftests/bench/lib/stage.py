@@ -6,24 +6,26 @@ device in each. They stay up for the whole run, so drivers can take turns.
 """
 
 import contextlib
-from collections.abc import Sequence
 from pathlib import Path
 
 import links
 from commands import run
 from links import End
 
-DRIVERS = ("ferrule", "rxe", "siw")
+# Ferrule with libferrule and with the stock provider, by the types of their links.
+NATIVE, STOCK = "ferrule_native", "ferrule"
+DRIVERS = (NATIVE, STOCK, "rxe", "siw")
+# In place of a driver, for what is measured without one.
+KERNEL = "kernel"
 MTU = 9000
 
 
 class Stage(contextlib.ExitStack):
     """Makes links when they are first asked for, and removes them on exit."""
 
-    def __init__(self, drivers: Sequence[str], seconds: float) -> None:
+    def __init__(self, seconds: float) -> None:
         super().__init__()
-        self.drivers = drivers
-        # How long each perftest run should move data for.
+        # For how long each driver runs at a measure.
         self.seconds = seconds
         self._ends: dict[str, tuple[End, End]] = {}
 
@@ -51,7 +53,7 @@ class Stage(contextlib.ExitStack):
 
     def fresh(self, driver: str) -> End:
         """The same device, after emptying the key caches of both. Only Ferrule has one."""
-        for end in self.ends(driver) if driver == "ferrule" else ():
+        for end in self.ends(driver) if driver in (NATIVE, STOCK) else ():
             links.delete(end.device, end.ns)
             links.add(end.device, end.netdev, driver, end.ns)
             links.wait_gid(end.device, end.address)

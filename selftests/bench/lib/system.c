@@ -29,6 +29,17 @@ void bench_result_of(const char *name, const char *subject, double value)
 	bench_result(subject, value);
 }
 
+/* Waits for lib/slices.py to ask for a slice, and says whether it has. */
+bool bench_next_slice(void)
+{
+	return getchar() != EOF;
+}
+
+void bench_slice(double figure)
+{
+	bench_result("slice", figure);
+}
+
 double bench_seconds(void)
 {
 	struct timespec now;

@@ -1,19 +1,26 @@
 # SPDX-License-Identifier: GPL-2.0
 """Results as reStructuredText, which also reads well in a terminal."""
 
+import statistics
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from lib import goals, networks
+from lib.guests import MTUS
 from lib.results import Results
+from lib.stage import KERNEL, NATIVE, STOCK
 
-DRIVERS = {"ferrule": "Ferrule", "rxe": "rxe", "siw": "siw"}
+DRIVERS = {NATIVE: "libferrule", STOCK: "Stock", "rxe": "rxe", "siw": "siw"}
+# A title for each path, and the name of its limit.
+PATHS = {"local": ("Within one device", "memcpy"), "wire": ("Across veth", "UDP")}
 SPEEDS = {
     "write_bw": "WRITE, 1 MiB",
     "read_bw": "READ, 1 MiB",
     "write_lat": "WRITE latency, 8 B",
     "write_rate": "WRITE rate, 8 B",
+    "write_list": "The same in lists of 16",
 }
+GUESTS = {f"guests.{mtu}.{n}": f"MTU {mtu}: {label}" for mtu in MTUS for n, label in SPEEDS.items()}
 LIMITS = {
     "limit.memcpy": "memcpy in the kernel, 1 MiB",
     "limit.udp.plain": "UDP across veth, 4 KiB datagrams",
@@ -77,13 +84,17 @@ def number(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 100 else f"{round(value, 3):.3g}"
 
 
-def _cell(results: Results, measure: str, subject: str) -> str:
+def _summary(values: Sequence[float], unit: str = "") -> str:
     """The median, and half the range as a share of it."""
-    values, median = results.values(measure, subject), results.median(measure, subject)
-    if median is None:
+    if not values:
         return ABSENT
+    median = statistics.median(values)
     spread = round(50 * (max(values) - min(values)) / abs(median)) if median else 0
-    return f"{number(median)} ±{spread}%" if spread else number(median)
+    return number(median) + unit + (f" ±{spread}%" if spread else "")
+
+
+def _cell(results: Results, measure: str, subject: str) -> str:
+    return _summary(results.values(measure, subject))
 
 
 def _rows(
@@ -100,17 +111,24 @@ def _network_label(scenario: str, figure: str) -> str:
     return f"{networks.SCENARIOS[scenario].title}, {networks.FIGURES[figure][0]}"
 
 
-def _goals(results: Results) -> Table:
-    rows = []
-    for goal in goals.every():
-        ratios, limits = [], []
-        for bound in goal.every_bound():
-            limit = f"{'at most ' if bound.at_most else ''}{bound.limit:g}x {bound.against}"
-            limits.append(f"or {limit}" if bound is goal.alternative else limit)
-            if (ratio := bound.ratio(results)) is not None:
-                ratios.append(f"{ratio:.2f}x {bound.against}")
-        if ratios:
-            rows.append([goal.title, ", ".join(limits), ", ".join(ratios), goal.verdict(results)])
+def _goal_rows(results: Results, goal: goals.Goal, *beside: goals.Goal) -> Iterator[list[str]]:
+    """A row for each bound, with the ratios of this goal and then of its like."""
+    for row, bounds in enumerate(zip(*(g.every_bound() for g in (goal, *beside)), strict=True)):
+        bound, ratios = bounds[0], [_summary(each.ratios(results), "x") for each in bounds]
+        limit = f"{'at most ' if bound.at_most else ''}{bound.limit:g}x {bound.against}"
+        if set(ratios) != {ABSENT}:
+            title = goal.title if row == 0 else "or" if bound is goal.alternative else "and"
+            yield [title, limit, *ratios, goal.verdict(results) if row == 0 else ""]
+
+
+def _speed_goals(results: Results) -> Table:
+    pairs = zip(goals.of_speed(NATIVE), goals.of_speed(STOCK), strict=True)
+    rows = [row for pair in pairs for row in _goal_rows(results, *pair)]
+    return Table("goals", "Goals", ["Measure", "Goal", "libferrule", "Stock", "Result"], rows)
+
+
+def _other_goals(results: Results) -> Table:
+    rows = [row for goal in goals.others() for row in _goal_rows(results, goal)]
     for target in goals.targets():
         if (value := target.measured(results)) is not None:
             unit = "%" if target.figure.endswith("share") else ""
@@ -122,16 +140,16 @@ def _goals(results: Results) -> Table:
     if runs := results.values("idle", "ferrule"):
         verdict = "missed" if any(runs) else "met"
         rows.append(["Idle", "no timer or work runs", f"{sum(runs):g} in {len(runs)} s", verdict])
-    return Table("goals", "Goals", ["Measure", "Goal", "Measured", "Result"], rows)
+    return Table("others", "Other goals", ["Measure", "Goal", "Stock", "Result"], rows)
 
 
 def _registration(results: Results) -> Table:
-    columns = (("hit", "ferrule"), ("hit", "rxe"), ("miss", "ferrule"), ("miss", "rxe"))
+    columns = (("hit", NATIVE), ("hit", "rxe"), ("miss", NATIVE), ("miss", "rxe"))
     rows = [
         [label, *(_cell(results, f"register.{region}.{way}", driver) for way, driver in columns)]
         for region, label in REGIONS.items()
     ]
-    header = ["Region", "Ferrule, hit", "rxe, one by one", "Ferrule, miss", "rxe, many held"]
+    header = ["Region", "libferrule, hit", "rxe, one by one", "libferrule, miss", "rxe, many held"]
     return Table("register", "Registering and releasing a region (us)", header, rows)
 
 
@@ -154,9 +172,12 @@ def every(results: Results) -> Iterator[Table]:
         )
 
     yield Table("machine", "Conditions", ["Item", "Value"], list(results.environment.items()))
-    yield _goals(results)
-    for path, title in (("local", "Within one device"), ("wire", "Across veth")):
-        yield table(path, title, {f"{path}.{n}": label for n, label in SPEEDS.items()}, DRIVERS)
+    yield _speed_goals(results)
+    yield _other_goals(results)
+    for path, (title, limit) in PATHS.items():
+        measures = {f"{path}.{n}": label for n, label in SPEEDS.items()}
+        yield table(path, title, measures, DRIVERS | {KERNEL: limit})
+    yield table("guests", "Between two guests", GUESTS, DRIVERS)
     checked = {
         f"check.{path}.{name}": f"{title}: {label}"
         for path, title in (("local", "One device"), ("wire", "Across veth"))
@@ -168,11 +189,14 @@ def every(results: Results) -> Iterator[Table]:
         for name, scenario in networks.SCENARIOS.items()
         for figure in scenario.figures
     }
-    yield table("network", "Through a router", routed, DRIVERS)
+    yield table("network", "Through a router", routed, {STOCK: "Stock", "rxe": "rxe", "siw": "siw"})
     yield table("limits", "Limits of the machine", LIMITS, {"kernel": "Figure"})
     yield _registration(results)
     yield _paging(results, "dense", "Paging: dense use of 64 MiB, in 1 MiB WRITEs")
     yield _paging(results, "sparse", "Paging: 1% sparse use of 64 MiB, in 4 KiB WRITEs")
+    cold = {"cold.dense": "Dense, 1 MiB WRITEs", "cold.sparse": "Sparse, 4 KiB WRITEs"}
+    fillers = {NATIVE: "libferrule", STOCK: "Stock", "rxe": "rxe", KERNEL: "A process"}
+    yield table("cold", "First writes to pages", cold, fillers)
     warm = {"warm.bandwidth": SPEEDS["write_bw"], "warm.rate": SPEEDS["write_rate"]}
     yield table("warm", "Warm ODP at both ends", warm, {"pinned": "Pinned", "odp": "Warm ODP"})
     scale = {

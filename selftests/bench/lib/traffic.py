@@ -1,0 +1,73 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Bandwidth, latency and message rate of one RC connection, from bin/traffic.c."""
+
+import contextlib
+from collections.abc import Iterator
+
+from commands import Process, run
+from ktap import check
+from links import End
+
+from lib import limits, slices
+from lib.programs import BIN
+from lib.results import Sample
+from lib.slices import Slice
+from lib.stage import KERNEL, STOCK, Stage, netdev_bytes
+
+UNITS = {
+    "write_bw": "MiB/s",
+    "read_bw": "MiB/s",
+    "write_lat": "us",
+    "write_rate": "k/s",
+    "write_list": "k/s",
+}
+# More than connecting takes, and less than any measure moves.
+_CHATTER = 32 << 10
+
+
+@contextlib.contextmanager
+def server(end: End) -> Iterator[None]:
+    """A server that listens for the length of a block."""
+    with Process([BIN / "traffic", "serve", end.address], ns=end.ns) as process:
+        process.wait_until(lambda: "listening" in process.output, "a listener")
+        yield
+
+
+@contextlib.contextmanager
+def client(kind: str, end: End, address: str) -> Iterator[Slice]:
+    """A client of the server at an address. The link's byte count must confirm the path."""
+    before = netdev_bytes(end)
+    with slices.program([BIN / "traffic", kind, end.address, address], end.ns) as once:
+        yield once
+    crossed = netdev_bytes(end) - before
+    check(
+        (crossed > _CHATTER) == (address != end.address),
+        f"{end.device} took the wrong path: {crossed} bytes crossed the link",
+    )
+
+
+@contextlib.contextmanager
+def _both(path: str, kind: str, stage: Stage, driver: str) -> Iterator[Slice]:
+    near, far = stage.ends(driver)
+    with server(near), client(kind, far if path == "wire" else near, near.address) as once:
+        yield once
+
+
+def measure(path: str, kind: str, stage: Stage, *drivers: str, prefix: str = "") -> list[Sample]:
+    """Within one device (path "local") or across veth ("wire"). KERNEL is that path's limit."""
+    limit = limits.memcpy() if path == "local" else limits.udp("offloaded", stage)
+    subjects = {d: limit if d == KERNEL else _both(path, kind, stage, d) for d in drivers}
+    return [
+        Sample(f"{prefix}{path}.{kind}", driver, value, UNITS[kind])
+        for driver, value in slices.alternate(subjects, stage.seconds).items()
+    ]
+
+
+def measure_checked(path: str, kind: str, stage: Stage, *drivers: str) -> list[Sample]:
+    """The same with Ferrule's links in the checking mode, and other drivers as they are."""
+    with contextlib.ExitStack() as stack:
+        for end in stage.ends(STOCK) if STOCK in drivers else ():
+            switch = f"sysctl net.ferrule.{end.device}.check"
+            run(f"{switch}=1", ns=end.ns)
+            stack.callback(run, f"{switch}=0", ns=end.ns)
+        return measure(path, kind, stage, *drivers, prefix="check.")
