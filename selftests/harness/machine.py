@@ -76,7 +76,7 @@ class Machine:
         """QEMU with everything but its shares and its channels to the host."""
         if not self.exists_for(booted.processor):
             raise steps.Error(f"MACHINE={self.kind} needs an x86-64 guest")
-        memory = variables.get("MEMORY", "3G")
+        memory = variables.get("MEMORY", "512M" if self.counting else "3G")
         boot = [f"console={booted.processor.console}", *_BOOT, self.boot]
         devices: list[str] = []
         if self.kind.startswith("iommu"):

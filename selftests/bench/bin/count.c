@@ -220,15 +220,13 @@ static double copies(struct transfer *transfer)
 {
 	/* A value that earlier measures have not left about. */
 	unsigned char value = 0x80 + getpid() % 0x70;
-	double before;
 
 	while (marked_bytes(value))
 		value++;
 	/* slice() changes the last byte. */
 	memset(transfer->from + transfer->length - 1 - MARK, value, MARK);
-	before = marked_bytes(value);
 	slice(transfer, 1);
-	return round((marked_bytes(value) - before) / MARK);
+	return round(marked_bytes(value) / MARK) - 1;
 }
 
 static void measure(struct transfer *transfer, const struct operation *operation)
