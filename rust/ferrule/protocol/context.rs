@@ -159,6 +159,11 @@ pub(crate) trait SendQueue {
     /// How many SGEs of room a request's SGEs or inline data can need.
     fn stride(&self) -> usize;
 
+    /// False only if [`SendQueue::take`] would find nothing. Every turn ends with that question.
+    fn may_have(&self, _ahead: u32) -> bool {
+        true
+    }
+
     /// Copies out the request that `ahead` unreleased ones precede, with its data into `room`.
     fn take(
         &mut self,

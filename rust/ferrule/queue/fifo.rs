@@ -86,8 +86,16 @@ impl<T: Copy> Fifo<T> {
     #[inline]
     pub(crate) fn pop(&mut self) -> Option<T> {
         let value = *self.get(self.head)?;
-        self.head = self.head.wrapping_add(1);
+        self.discard();
         Some(value)
+    }
+
+    /// Pops a value without copying it.
+    #[inline]
+    pub(crate) fn discard(&mut self) {
+        if self.len() != 0 {
+            self.head = self.head.wrapping_add(1);
+        }
     }
 
     /// Drops the values that `keep` rejects. The others stay in order, at new positions.

@@ -65,7 +65,7 @@ impl<T: Copy> Posted<T> {
     /// Forgets the oldest request.
     #[inline]
     pub(super) fn pop(&mut self) {
-        self.requests.pop();
+        self.requests.discard();
     }
 
     /// Forgets every request.

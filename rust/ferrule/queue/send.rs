@@ -75,6 +75,15 @@ impl SendQueue {
         Ok(())
     }
 
+    /// Whether [`SendQueue::take`] is worth calling. It takes no lock.
+    #[inline]
+    pub(crate) fn may_have(&self, ahead: u32) -> bool {
+        match &self.source {
+            Source::User(_, ring) => ahead < ring.len(),
+            Source::Kernel(_) => true,
+        }
+    }
+
     /// How many requests have been posted and not released.
     pub(crate) fn len(&self) -> u32 {
         match &self.source {

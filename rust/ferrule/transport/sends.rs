@@ -39,6 +39,11 @@ impl SendQueue for Sends {
     }
 
     #[inline]
+    fn may_have(&self, ahead: u32) -> bool {
+        self.watch.is_some() || self.queue.may_have(ahead)
+    }
+
+    #[inline]
     fn take(
         &mut self,
         ahead: u32,

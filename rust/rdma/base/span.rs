@@ -101,6 +101,15 @@ impl<'a> Span<'a> {
         len
     }
 
+    /// The first `N` long words, each read once, if there are that many and they are aligned.
+    #[inline]
+    pub fn words<const N: usize>(&self) -> Option<[u64; N]> {
+        let first = self.ptr.cast::<u64>();
+        // SAFETY: Each word is aligned and lies within the span. The read is a `READ_ONCE`.
+        (self.len / 8 >= N && first.is_aligned())
+            .then(|| core::array::from_fn(|index| unsafe { first.add(index).read_volatile() }))
+    }
+
     /// Copies as many bytes as both have from `from`, and returns that count.
     #[inline]
     pub fn write(&self, from: &[u8]) -> usize {

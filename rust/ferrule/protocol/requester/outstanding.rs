@@ -190,8 +190,13 @@ impl<Q: SendQueue> Outstanding<Q> {
     }
 
     /// Takes in the next request of the queue, if there is one.
-    #[inline]
+    #[inline(always)]
     pub(super) fn fetch(&mut self, ah: impl FnOnce(u32) -> Option<Destination>) -> Option<()> {
+        self.source.may_have(self.len()).then(|| self.take(ah))?
+    }
+
+    #[inline]
+    fn take(&mut self, ah: impl FnOnce(u32) -> Option<Destination>) -> Option<()> {
         let room = self.room_of(self.entries.tail());
         let request = self
             .source
@@ -206,17 +211,18 @@ impl<Q: SendQueue> Outstanding<Q> {
 
     /// Ends the oldest request. Its slot is free before its completion can be seen.
     #[inline]
-    pub(super) fn pop(&mut self) -> Option<Request> {
-        let was_next = self.next == self.head();
-        let Entry { request, progress } = self.entries.pop()?;
-        self.source.release();
-        if was_next {
-            self.advance();
-        }
+    pub(super) fn pop(&mut self) {
+        let Some(Entry { request, progress }) = self.front() else {
+            return;
+        };
         if request.action.wants_response() && matches!(progress, Progress::Started(_)) {
             self.responses_due = self.responses_due.saturating_sub(1);
         }
-        Some(request)
+        if self.next == self.head() {
+            self.advance();
+        }
+        self.entries.discard();
+        self.source.release();
     }
 
     /// Forgets how far the requests had come. They can only be flushed afterwards.

@@ -100,11 +100,12 @@ impl<P: Platform> Sq<P> {
             if self.outstanding.unsent().is_none() && (state != QpState::Rts || !self.fetch(cx)) {
                 break;
             }
-            let step = self.start(cx).and_then(|wqe| {
+            let started = self.start(cx);
+            let step = started.as_ref().map_err(|_| Blocked).and_then(|wqe| {
                 match self.sequence.cursor() < wqe.psns.end {
                     true => {
-                        let mut burst = self.burst(cx, &wqe, budget)?;
-                        let sent = send(self, &wqe, burst.as_mut().unwrap_or(budget));
+                        let mut burst = self.burst(cx, wqe, budget)?;
+                        let sent = send(self, wqe, burst.as_mut().unwrap_or(budget));
                         burst.inspect(|burst| self.pay(cx, burst, budget));
                         sent?
                     }
@@ -273,8 +274,8 @@ impl<P: Platform> Sq<P> {
         if self.outstanding.front().is_none() {
             self.outstanding.fetch(|_| None)?;
         }
-        let request = self.outstanding.pop()?;
-        let completion = completion(&request, Status::Flushed, 0);
+        let completion = completion(&self.outstanding.front()?.request, Status::Flushed, 0);
+        self.outstanding.pop();
         state::complete(cx, Half::Requester, &completion);
         Some(())
     }

@@ -17,6 +17,7 @@ use rdma::{
     base::Span,
     verbs::{opcode::*, Access, SendFlag, SendFlags, Sge},
 };
+use zerocopy::transmute;
 
 #[inline]
 pub(in crate::queue::abi) fn read_send(
@@ -25,8 +26,8 @@ pub(in crate::queue::abi) fn read_send(
     room: &mut [Sge],
     ah: impl FnOnce(u32) -> Option<Destination>,
 ) -> Request {
-    let mut header = SendHeader::default();
-    let data = entry.skip(entry.read(header.as_mut_bytes()));
+    let header: SendHeader = transmute!(entry.words::<6>().unwrap_or_default());
+    let data = entry.skip(size_of::<SendHeader>());
     let (flags, count) = (
         SendFlags::from_bits(header.flags.into()),
         header.count.into(),

@@ -25,7 +25,7 @@ pub(super) struct RecvHeader {
     pub(super) lengths: Lengths,
 }
 
-/// The header of a send request.
+/// The start of a send request's header. Nothing more of it is used before its [`Lengths`].
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 pub(super) struct SendHeader {
@@ -36,12 +36,13 @@ pub(super) struct SendHeader {
     /// Immediate data in network order, or a key to invalidate.
     pub(super) extra: u32,
     /// Starts with the structure below that the opcode selects.
-    pub(super) operands: [u8; 120],
-    _unused_too: [u8; 40],
-    pub(super) lengths: Lengths,
+    pub(super) operands: [u8; 32],
 }
 
-static_assert!(size_of::<RecvHeader>() == 40 && size_of::<SendHeader>() == 208);
+/// Where in that header those are.
+pub(super) const SEND_LENGTHS: usize = 184;
+
+static_assert!(size_of::<RecvHeader>() == 40 && SEND_LENGTHS + size_of::<Lengths>() == 208);
 
 macro_rules! layouts {
     ($($(#[$doc:meta])* $vis:vis $name:ident { $($field:ident: $type:ty),+ $(,)? })+) => {$(

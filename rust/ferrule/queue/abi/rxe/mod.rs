@@ -12,7 +12,7 @@ use super::{
     RecvWqe, Reply,
 };
 use kernel::prelude::*;
-use layout::{AhReply, Cqe, MapInfo, QpReply, RecvHeader, SendHeader, SrqReply};
+use layout::{AhReply, Cqe, MapInfo, QpReply, RecvHeader, Lengths, SrqReply};
 use rdma::{
     base::Span,
     verbs::{Completion, Udata},
@@ -25,7 +25,7 @@ pub(super) const VERSION: u32 = 2;
 pub(super) const MAX_CQE: u32 = (1 << 20) - 1;
 
 pub(super) const CQE_SIZE: usize = size_of::<Cqe>();
-pub(super) const SEND_HEADER_SIZE: usize = size_of::<SendHeader>();
+pub(super) const SEND_HEADER_SIZE: usize = layout::SEND_LENGTHS + size_of::<Lengths>();
 pub(super) const RECV_HEADER_SIZE: usize = size_of::<RecvHeader>();
 
 pub(super) fn reply(reply: Reply, udata: &Udata<'_>) -> Result {

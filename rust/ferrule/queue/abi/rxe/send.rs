@@ -2,7 +2,7 @@
 
 //! Reading a send request that the rxe provider wrote.
 
-use super::layout::{self, SendHeader};
+use super::layout::{self, Lengths, SendHeader};
 use crate::{
     ids::{Iova, Key, QpNumber},
     memory::Bind,
@@ -17,7 +17,7 @@ use rdma::{
     base::Span,
     verbs::{opcode::*, Access, SendFlag, SendFlags, Sge},
 };
-use zerocopy::FromZeros;
+use zerocopy::transmute;
 
 #[inline]
 pub(in crate::queue::abi) fn read_send(
@@ -26,8 +26,10 @@ pub(in crate::queue::abi) fn read_send(
     room: &mut [Sge],
     ah: impl FnOnce(u32) -> Option<Destination>,
 ) -> Request {
-    let mut header = SendHeader::new_zeroed();
-    let data = entry.skip(entry.read(header.as_mut_bytes()));
+    let header: SendHeader = transmute!(entry.words::<7>().unwrap_or_default());
+    let end = entry.skip(layout::SEND_LENGTHS);
+    let lengths: Lengths = transmute!(end.words::<3>().unwrap_or_default());
+    let data = end.skip(size_of::<Lengths>());
     let flags = SendFlags::from_bits(header.flags);
     let wqe = SendWqe {
         id: header.id,
@@ -37,7 +39,7 @@ pub(in crate::queue::abi) fn read_send(
         action: header
             .action(rules.kind.is_datagram(), ah)
             .unwrap_or_else(Action::Invalid),
-        payload: header.payload(flags),
+        payload: header.payload(flags, lengths),
     };
     rules.check(wqe, room, |to| _ = data.read(to))
 }
@@ -117,8 +119,7 @@ impl SendHeader {
     }
 
     #[inline]
-    fn payload(&self, flags: SendFlags) -> Payload {
-        let layout::Lengths { bytes, sges, .. } = self.lengths;
+    fn payload(&self, flags: SendFlags, Lengths { bytes, sges, .. }: Lengths) -> Payload {
         // The provider's extended interface sets no flag for inline data: it gives a length and no
         // SGEs.
         let inline = flags.contains(SendFlag::Inline) || sges == 0 && bytes != 0;
