@@ -12,7 +12,6 @@ use crate::{ids::Iova, limits};
 use rdma::{
     base::{sync::Bh, Span},
     mem::{DmaRange, Extent, Held, Section, User, View},
-    verbs::AccessFlag,
 };
 
 /// Proof that an access is allowed and that its pages stay where they are.
@@ -52,6 +51,11 @@ struct Admitted<'s> {
     user: Option<User<'s>>,
 }
 
+#[inline]
+fn held_len(range: Range, max: u32) -> usize {
+    range.len.min(max).min(limits::MAX_HOLD) as usize
+}
+
 /// A card that lacks paging for an operation fails it only when a page is absent. This always does.
 #[inline]
 fn admit_paging(
@@ -67,7 +71,7 @@ fn admit_paging(
 }
 
 impl Memory {
-    #[inline]
+    #[inline(never)]
     fn admit<'s>(
         &'s self,
         bh: &Bh,
@@ -108,7 +112,28 @@ impl Memory {
         })
     }
 
+    /// The region and the offset of an access that a pinned or on-demand region's own key allows.
+    ///
+    /// Nearly every access is such. This only spares them the cost of being able to say why not.
+    #[inline(always)]
+    fn admit_at_once<'s>(
+        &'s self,
+        section: &'s Section<'_>,
+        accessor: &Accessor,
+        range: Range,
+        need: Need,
+    ) -> Option<(&'s Region, u64)> {
+        let region = self.table.get(section, range.key)?;
+        match region.backing {
+            Backing::Pinned(_) => {}
+            Backing::Odp(_) if !accessor.needs_pinned(need) => {}
+            _ => return None,
+        }
+        Some((region, region.grant.allow(accessor.pd, range, need).ok()?))
+    }
+
     /// Checks key, variant, domain, bounds and rights, but not residency.
+    #[inline]
     pub(crate) fn check(
         &self,
         bh: &Bh,
@@ -117,8 +142,10 @@ impl Memory {
         need: Need,
     ) -> Result<(), Refusal> {
         let section = Section::enter(bh);
-        let admitted = self.admit(bh, &section, accessor, range, need);
-        admitted.map(drop)
+        match self.admit_at_once(&section, accessor, range, need) {
+            Some(_) => Ok(()),
+            None => self.admit(bh, &section, accessor, range, need).map(drop),
+        }
     }
 
     /// The first byte of `range` in a pinned page that its process no longer has there. Only a
@@ -155,10 +182,10 @@ impl Memory {
             let admitted = this
                 .admit(bh, section, accessor, range, need)
                 .map_err(Denied::Refused)?;
-            relaxed = (admitted.region.grant.access).contains(AccessFlag::RelaxedOrdering);
+            relaxed = admitted.region.is_relaxed();
             let lookup = Lookup {
                 offset: admitted.offset,
-                len: range.len.min(max).min(limits::MAX_HOLD) as usize,
+                len: held_len(range, max),
                 range,
                 need,
             };
@@ -169,6 +196,36 @@ impl Memory {
             })
         });
         held.map(|held| Hold { held, relaxed })
+    }
+
+    /// As [`Memory::hold`], if [`Memory::admit_at_once`] does and the first byte is resident.
+    #[inline(always)]
+    pub(crate) fn hold_at_once<'a>(
+        &'a self,
+        bh: &'a Bh,
+        accessor: &Accessor,
+        range: Range,
+        need: Need,
+        max: u32,
+    ) -> Option<Hold<'a>> {
+        let (len, mut relaxed) = (held_len(range, max), false);
+        let held = Held::new(
+            bh,
+            self,
+            #[inline(always)]
+            |this, section| {
+                let admitted = this.admit_at_once(section, accessor, range, need);
+                let (region, offset) = admitted.ok_or(())?;
+                relaxed = region.is_relaxed();
+                match &region.backing {
+                    Backing::Pinned(pinned) => pinned.view(offset as usize, len, need.writes()),
+                    Backing::Odp(odp) => odp.resident_view(section, offset, len, need.writes()),
+                    _ => None,
+                }
+                .ok_or(())
+            },
+        );
+        held.ok().map(|held| Hold { held, relaxed })
     }
 
     #[inline]

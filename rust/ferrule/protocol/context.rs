@@ -227,6 +227,11 @@ pub(crate) trait Keys: Consumer {
         max: u32,
     ) -> Lookup<Self::Hold, Self::Fault>;
 
+    /// What [`Keys::hold`] would give, in the common cases. `None` leaves the question to that.
+    fn hold_at_once(self, _: &Accessor, _: Range, _: Need, _max: u32) -> Option<Self::Hold> {
+        None
+    }
+
     /// Has both halves of this queue pair woken when `fault` ends.
     fn watch(self, fault: &Self::Fault);
 

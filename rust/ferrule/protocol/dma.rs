@@ -101,8 +101,24 @@ impl<'a, C: Keys> Dma<'a, C> {
     }
 
     /// Holds between one and `max` bytes from `offset` on.
-    #[inline]
+    #[inline(always)]
     pub(super) fn hold(
+        &mut self,
+        buffer: &Buffer<'_>,
+        offset: u32,
+        max: u32,
+    ) -> Result<C::Hold, Stop> {
+        let Waiter { cx, wait } = &self.waiter;
+        if let (None, None, Some(range)) = (&wait.0, &self.sender, buffer.range(offset)) {
+            if let Some(hold) = cx.hold_at_once(&buffer.who, range, buffer.need, max) {
+                return Ok(hold);
+            }
+        }
+        self.hold_or_wait(buffer, offset, max)
+    }
+
+    #[inline(never)]
+    fn hold_or_wait(
         &mut self,
         buffer: &Buffer<'_>,
         offset: u32,

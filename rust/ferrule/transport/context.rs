@@ -285,6 +285,20 @@ impl<'a> Keys for Cx<'a> {
         }
     }
 
+    #[inline(always)]
+    fn hold_at_once(
+        self,
+        who: &Accessor,
+        range: Range,
+        need: Need,
+        max: u32,
+    ) -> Option<Self::Hold> {
+        match self.qp.watch {
+            None => (self.port().memory).hold_at_once(self.bh, who, range, need, max),
+            Some(_) => None,
+        }
+    }
+
     fn watch(self, fault: &Self::Fault) {
         fault.watch(self.qp);
     }

@@ -159,7 +159,7 @@ pub struct Held<'a> {
 
 impl<'a> Held<'a> {
     /// Opens a section, and keeps it open if `find` gets from `root` to a view inside it.
-    #[inline]
+    #[inline(always)]
     pub fn new<R, E>(
         bh: &'a Bh,
         root: &'a R,

@@ -105,11 +105,17 @@ impl Grant {
     }
 
     /// The offset of an access, if it is allowed.
-    #[inline]
-    pub(crate) fn admit(&self, pd: PdId, range: Range, need: Need) -> Result<u64, Refusal> {
+    #[inline(always)]
+    pub(crate) fn allow(&self, pd: PdId, range: Range, need: Need) -> Result<u64, Rule> {
         let allowed = need.flag().is_none_or(|flag| self.access.contains(flag));
         self.locate(range.key, pd, range.iova.0, range.len.into())
             .and_then(|offset| allowed.then_some(offset).ok_or(Rule::NoRight))
+    }
+
+    /// The same, with all that a refusal says.
+    #[inline]
+    pub(crate) fn admit(&self, pd: PdId, range: Range, need: Need) -> Result<u64, Refusal> {
+        self.allow(pd, range, need)
             .map_err(|rule| Refusal::access(range, need, rule).against(self.granted()))
     }
 }

@@ -29,7 +29,10 @@ use kernel::{
         Arc,
     },
 };
-use rdma::mem::{DmaKey, Pinned, UserRange};
+use rdma::{
+    mem::{DmaKey, Pinned, UserRange},
+    verbs::AccessFlag,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
@@ -70,6 +73,11 @@ pub(crate) struct Region {
 }
 
 impl Region {
+    #[inline]
+    pub(crate) fn is_relaxed(&self) -> bool {
+        self.grant.access.contains(AccessFlag::RelaxedOrdering)
+    }
+
     pub(crate) fn kind(&self) -> Kind {
         match self.backing {
             Backing::Pinned(_) => Kind::Pinned,

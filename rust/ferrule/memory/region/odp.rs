@@ -49,16 +49,25 @@ impl OdpRegion {
         section: &'s Section<'_>,
         lookup: &Lookup,
     ) -> Result<View<'s>, Denied> {
-        let address = self.start + lookup.offset as usize;
-        let view = self
-            .subscription
-            .mirror()
-            .view(section, address, lookup.len, lookup.writes());
-        view.ok_or_else(|| self.fault(bh, address, lookup))
+        let view = self.resident_view(section, lookup.offset, lookup.len, lookup.writes());
+        view.ok_or_else(|| self.fault(bh, lookup))
+    }
+
+    #[inline]
+    pub(crate) fn resident_view<'s>(
+        &'s self,
+        section: &'s Section<'_>,
+        offset: u64,
+        len: usize,
+        write: bool,
+    ) -> Option<View<'s>> {
+        let address = self.start + offset as usize;
+        self.mirror().view(section, address, len, write)
     }
 
     #[cold]
-    fn fault(&self, bh: &Bh, address: usize, lookup: &Lookup) -> Denied {
+    fn fault(&self, bh: &Bh, lookup: &Lookup) -> Denied {
+        let address = self.start + lookup.offset as usize;
         let mirror = self.subscription.mirror();
         let bounds = mirror.range();
         if !bounds.contains(&address) {
