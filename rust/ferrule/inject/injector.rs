@@ -9,7 +9,7 @@ use kernel::{
     prelude::*,
     sync::atomic::{Atomic, Relaxed},
 };
-use rdma::{base::sync::SpinLockBh, new_spinlock_bh};
+use rdma::{base::sync::{read_once, SpinLockBh}, new_spinlock_bh};
 
 const MAX_RULES: usize = 16;
 
@@ -32,7 +32,13 @@ impl Injector {
     /// Whether to fail this time, in something that concerns `qps`. With no rule, it is one load.
     #[inline]
     pub(crate) fn strikes(&self, failure: Failure, qps: &[QpNumber]) -> bool {
-        self.armed.load(Relaxed) & (1 << failure as u32) != 0 && self.roll(failure, qps)
+        self.may_strike(failure) && self.roll(failure, qps)
+    }
+
+    /// Whether there is a live rule for `failure`.
+    #[inline]
+    pub(crate) fn may_strike(&self, failure: Failure) -> bool {
+        read_once(&self.armed) & (1 << failure as u32) != 0
     }
 
     #[cold]

@@ -6,10 +6,10 @@
 //! reads them back.
 
 use kernel::sync::{
-    atomic::{AtomicFlag, Relaxed},
+    atomic::{Atomic, Relaxed},
     Arc,
 };
-use rdma::{base::sync::smp_mb, soft::SharedMemory};
+use rdma::{base::sync::{read_once, smp_mb}, soft::SharedMemory};
 
 const AWAKE: usize = 260;
 const FAILED: usize = 264;
@@ -17,12 +17,12 @@ const FAILED: usize = 264;
 pub(crate) struct Signals {
     ring: Arc<SharedMemory>,
     /// The driver's own copy. The requester's lock protects it.
-    awake: AtomicFlag,
+    awake: Atomic<bool>,
 }
 
 impl Signals {
     pub(super) fn new(ring: Arc<SharedMemory>) -> Self {
-        let awake = AtomicFlag::new(false);
+        let awake = Atomic::new(false);
         Self { ring, awake }
     }
 
@@ -36,7 +36,7 @@ impl Signals {
     /// Asks for doorbells again. If it returns true, there may be requests that had none.
     #[inline]
     pub(crate) fn doze(&self) -> bool {
-        let awake = self.awake.load(Relaxed);
+        let awake = read_once(&self.awake);
         if awake {
             self.awake.store(false, Relaxed);
             self.ring.word::<AWAKE>().store(0, Relaxed);

@@ -25,7 +25,7 @@ use kernel::{
 };
 use rdma::{
     base::{
-        sync::{cond_resched, Bh, SpinLockBh},
+        sync::{cond_resched, read_once, Bh, SpinLockBh},
         work::{Job, Work},
     },
     new_spinlock_bh,
@@ -174,9 +174,9 @@ impl<'a> Cx<'a> {
     #[inline]
     pub(super) fn may_queue(self, half: Half) -> bool {
         let port = self.port();
-        let may = match self.place(half).load(Relaxed) {
+        let may = match read_once(self.place(half)) {
             Place::OUT => {
-                port.line.length.load(Relaxed) == 0 && port.endpoint.queued(self.bh) < BOUND
+                read_once(&port.line.length) == 0 && port.endpoint.queued(self.bh) < BOUND
             }
             place => place == Place::CALLED,
         };

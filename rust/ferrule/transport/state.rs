@@ -9,17 +9,17 @@ use crate::protocol::{
 };
 use kernel::{
     prelude::*,
-    sync::{atomic::Relaxed, Arc},
+    sync::Arc,
 };
 use rdma::{
-    base::sync::{cond_resched, Bh},
+    base::sync::{cond_resched, read_once, Bh},
     verbs::{BadChange, Mtu, QpChange, QpSettings, QpState, QpStatus},
 };
 
 impl Qp {
     #[inline]
     pub(super) fn state(&self) -> QpState {
-        QpState::from_raw(self.state.load(Relaxed)).unwrap_or(QpState::Error)
+        QpState::from_raw(read_once(&self.state)).unwrap_or(QpState::Error)
     }
 
     /// Runs `f` with the whole queue pair locked.

@@ -8,13 +8,13 @@
 //!
 //! C header: [`include/linux/rcupdate.h`](srctree/include/linux/rcupdate.h)
 
-use crate::base::sync::Bh;
+use crate::base::sync::{read_once, Bh};
 use core::{marker::PhantomData, ops::RangeInclusive, ptr::null_mut};
 use kernel::{
     alloc::Flags,
     error::to_result,
     prelude::*,
-    sync::atomic::{Acquire, Atomic, Full},
+    sync::atomic::{Atomic, Full},
     types::Opaque,
 };
 
@@ -111,7 +111,7 @@ impl<T: Send + Sync> Cell<T> {
     #[inline]
     pub fn get<'a>(&'a self, _: &'a Bh) -> Option<&'a T> {
         // SAFETY: By the invariant the node outlives both the borrow of the cell and the `Bh`.
-        unsafe { self.node.load(Acquire).as_ref() }.map(|node| &node.value)
+        unsafe { read_once(&self.node).as_ref() }.map(|node| &node.value)
     }
 
     /// Publishes `entry` and retires the previous value. Never sleeps.

@@ -103,7 +103,7 @@ impl<const MIN: u32, const MAX: u32> Kind for Number<MIN, MAX> {
 
     #[inline]
     fn get(&self) -> u32 {
-        self.0.load(Relaxed)
+        super::sync::read_once(&self.0)
     }
 }
 

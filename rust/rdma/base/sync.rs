@@ -8,6 +8,7 @@ use core::mem::ManuallyDrop;
 use kernel::{
     prelude::*,
     sync::{
+        atomic::{Atomic, AtomicType},
         lock::{spinlock::SpinLockBackend, Backend, Guard, Lock},
         SpinLock, SpinLockGuard,
     },
@@ -88,6 +89,17 @@ pub fn smp_mb() {
 pub fn smp_wmb() {
     // SAFETY: It has no preconditions.
     unsafe { kernel::bindings::smp_wmb() };
+}
+
+/// `READ_ONCE`, for the data path.
+///
+/// [`Atomic::load`] is a call to a C helper, except in the few kernels that inline those. What is
+/// read through a pointer from here is ordered after it, as with `rcu_dereference`.
+#[inline(always)]
+pub fn read_once<T: AtomicType>(atomic: &Atomic<T>) -> T {
+    // SAFETY: The value is aligned and no wider than a word, so a volatile read of it is atomic in
+    // the kernel's memory model.
+    unsafe { atomic.as_ptr().read_volatile() }
 }
 
 /// A spinlock that softirqs take too, so that every holder has bottom halves off.

@@ -9,7 +9,7 @@
 
 use crate::base::{
     percpu::possible_cpus,
-    sync::{smp_mb, Bh},
+    sync::{read_once, smp_mb, Bh},
 };
 use core::{marker::PhantomData, ptr::null_mut};
 use kernel::{
@@ -56,8 +56,8 @@ impl<'a> Section<'a> {
 impl Drop for Section<'_> {
     #[inline]
     fn drop(&mut self) {
-        // SAFETY: Only this CPU writes the word, and an interrupt leaves the depth as it found it.
-        let word = unsafe { self.word.as_ptr().read_volatile() } - 1;
+        // Only this CPU writes the word, and an interrupt leaves the depth as it found it.
+        let word = read_once(self.word) - 1;
         let step = if word & DEPTH == 0 { EPOCH } else { 0 };
         self.word.store(word.wrapping_add(step), Release);
     }
@@ -119,9 +119,8 @@ impl<T> Published<T> {
     /// The value, if there is one.
     #[inline]
     pub fn get<'s>(&'s self, _: &'s Section<'_>) -> Option<&'s T> {
-        // SAFETY: The read is a `READ_ONCE`, and the address dependency orders the reads of the
-        // value after it, as in `rcu_dereference`. By the invariant the box outlives the section.
-        unsafe { self.0.as_ptr().read_volatile().as_ref() }
+        // SAFETY: By the invariant the box outlives the section.
+        unsafe { read_once(&self.0).as_ref() }
     }
 
     /// Puts `new` in place, waits for the readers of the old value and returns it.

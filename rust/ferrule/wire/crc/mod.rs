@@ -9,10 +9,10 @@ mod portable;
 use core::hint::black_box;
 use kernel::{
     prelude::*,
-    sync::atomic::{AtomicFlag, Relaxed},
+    sync::atomic::{Atomic, Relaxed},
     time::{Instant, Monotonic},
 };
-use rdma::{base::sync::Bh, soft::net::crc32_le};
+use rdma::{base::sync::{read_once, Bh}, soft::net::crc32_le};
 
 pub(super) use portable::{folded, short};
 
@@ -20,14 +20,14 @@ pub(super) use portable::{folded, short};
 const LONG: usize = 128;
 
 /// Whether [`folded`] is faster than the kernel's code on this CPU.
-static FOLD: AtomicFlag = AtomicFlag::new(false);
+static FOLD: Atomic<bool> = Atomic::new(false);
 
 /// Advances `crc` over any number of bytes.
 #[inline]
 pub(super) fn update(crc: u32, bytes: &[u8]) -> u32 {
     if bytes.len() < LONG {
         short(crc, bytes)
-    } else if FOLD.load(Relaxed) {
+    } else if read_once(&FOLD) {
         folded(crc, bytes)
     } else {
         crc32_le(crc, bytes)

@@ -11,12 +11,12 @@ use super::{
     socket::{Meter, Tunnel},
     Flow, GsoBatch, Handler, NetDevice, Verdict,
 };
-use crate::base::{rcu, sync::Bh};
+use crate::base::{rcu, sync::{read_once, Bh}};
 use core::{net::IpAddr, ptr::null_mut};
 use kernel::{
     prelude::*,
     sync::{
-        atomic::{Acquire, Atomic, AtomicFlag, Full, Relaxed},
+        atomic::{Acquire, Atomic, Full},
         Arc,
     },
 };
@@ -61,7 +61,7 @@ pub(super) struct Attachment<H> {
     pub(super) meters: Atomic<*const Meters>,
     handler: Atomic<*mut H>,
     /// Whether the device has a [`Tap`](super::hairpin::Tap) of this link.
-    pub(super) hairpin: AtomicFlag,
+    pub(super) hairpin: Atomic<bool>,
 }
 
 // SAFETY: The pointers lead to what any CPU may use, and to a handler, which is `Send` and `Sync`.
@@ -78,20 +78,20 @@ impl<H: Handler> Attachment<H> {
             presences: List::new(),
             meters: Atomic::new(core::ptr::null()),
             handler: Atomic::new(null_mut()),
-            hairpin: AtomicFlag::new(false),
+            hairpin: Atomic::new(false),
         }
     }
 
     #[inline]
     pub(super) fn handler<'a>(&'a self, _: &'a Bh) -> Option<&'a H> {
         // SAFETY: By the invariant it outlives the `Bh`.
-        unsafe { self.handler.load(Acquire).as_ref() }
+        unsafe { read_once(&self.handler).as_ref() }
     }
 
     #[inline]
     fn meter<'a>(&'a self, _: &'a Bh, account: Account) -> Option<&'a Meter> {
         // SAFETY: By the invariant they outlive the `Bh`.
-        unsafe { self.meters.load(Acquire).as_ref() }.map(|meters| &meters[account as usize])
+        unsafe { read_once(&self.meters).as_ref() }.map(|meters| &meters[account as usize])
     }
 
     /// Replaces the handler, and drops the old one once it has stopped running. Sleeps.
@@ -177,7 +177,7 @@ impl<H: Handler> Link<H> {
     /// What [`Link::set_hairpin`] chose.
     #[inline]
     pub fn hairpin(&self) -> bool {
-        self.attachment.hairpin.load(Relaxed)
+        read_once(&self.attachment.hairpin)
     }
 
     /// The bytes of memory that this link's batches of one account hold in a qdisc, in a driver, or

@@ -2,7 +2,7 @@
 
 //! A short list that changes under the RTNL lock, and that the packet path reads without one.
 
-use crate::base::{netdev::Rtnl, sync::Bh};
+use crate::base::{netdev::Rtnl, sync::{read_once, Bh}};
 use core::{marker::PhantomData, ptr::null_mut};
 use kernel::{
     prelude::*,
@@ -47,7 +47,7 @@ impl<T> List<T> {
         let mut link = &self.first;
         core::iter::from_fn(move || {
             // SAFETY: By the invariant it is null or a node, which the caller keeps alive.
-            let node = unsafe { link.load(Acquire).as_ref() }?;
+            let node = unsafe { read_once(link).as_ref() }?;
             link = &node.next;
             Some(node)
         })
