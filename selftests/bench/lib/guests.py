@@ -61,6 +61,6 @@ def measure(mtu: int, kind: str, stage: Stage, *drivers: str) -> list[Sample]:
     """One kind of traffic from this guest to the other."""
     subjects = {d: traffic.client(kind, _end(mtu, d), _end(mtu, d, 1).address) for d in drivers}
     return [
-        Sample(f"guests.{mtu}.{kind}", driver, value, traffic.UNITS[kind])
-        for driver, value in slices.alternate(subjects, stage.seconds).items()
+        slices.sample(f"guests.{mtu}.{kind}", driver, figures, traffic.UNITS[kind])
+        for driver, figures in slices.alternate(subjects, stage.seconds).items()
     ]

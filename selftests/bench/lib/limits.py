@@ -17,7 +17,12 @@ _UDP_UNITS = {"latency": "us", "plain": "MiB/s", "offloaded": "MiB/s"}
 def memcpy() -> Iterator[Slice]:
     """The kernel's own 1 MiB copy."""
     with kernel_module() as read:
-        yield lambda: read("memcpy")["memcpy"]
+
+        def once(cpu: int) -> float:
+            slices.move_to(cpu)
+            return read("memcpy")["memcpy"]
+
+        yield once
 
 
 def udp(kind: str, stage: Stage) -> Subject:
@@ -28,11 +33,11 @@ def udp(kind: str, stage: Stage) -> Subject:
 
 def measure_memcpy(stage: Stage, _driver: str) -> list[Sample]:
     """That copy by itself."""
-    figure = slices.alternate({KERNEL: memcpy()}, stage.seconds)[KERNEL]
-    return [Sample("limit.memcpy", KERNEL, figure, "MiB/s")]
+    figures = slices.alternate({KERNEL: memcpy()}, stage.seconds)[KERNEL]
+    return [slices.sample("limit.memcpy", KERNEL, figures, "MiB/s")]
 
 
 def measure_udp(stage: Stage, _driver: str) -> list[Sample]:
     """Each kind of UDP traffic."""
     figures = slices.alternate({kind: udp(kind, stage) for kind in _UDP_UNITS}, stage.seconds)
-    return [Sample(f"limit.udp.{kind}", KERNEL, figures[kind], u) for kind, u in _UDP_UNITS.items()]
+    return [slices.sample(f"limit.udp.{kind}", KERNEL, figures[kind], u) for kind, u in _UDP_UNITS.items()]

@@ -108,7 +108,7 @@ def cold(use: str, stage: Stage, *drivers: str) -> list[Sample]:
         for d in drivers
     }
     figures = slices.alternate(subjects, stage.seconds)
-    return [Sample(f"cold.{use}", driver, value, "MiB/s") for driver, value in figures.items()]
+    return [slices.sample(f"cold.{use}", driver, figures[driver], "MiB/s") for driver in drivers]
 
 
 def warm(stage: Stage, driver: str) -> list[Sample]:

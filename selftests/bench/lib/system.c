@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Time, memory and output for the benchmark's programs. */
 #include <err.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -29,10 +30,20 @@ void bench_result_of(const char *name, const char *subject, double value)
 	bench_result(subject, value);
 }
 
-/* Waits for lib/slices.py to ask for a slice, and says whether it has. */
+/* Waits for lib/slices.py to ask for a slice, and goes to its CPU. False at the end. */
 bool bench_next_slice(void)
 {
-	return getchar() != EOF;
+	cpu_set_t allowed, first;
+	int cpu;
+
+	if (scanf("%d", &cpu) != 1)
+		return false;
+	CPU_ZERO(&first);
+	CPU_SET(cpu, &first);
+	bench_require(!sched_getaffinity(0, sizeof(allowed), &allowed) &&
+		      !sched_setaffinity(0, sizeof(first), &first) &&
+		      !sched_setaffinity(0, sizeof(allowed), &allowed), "moving to a CPU");
+	return true;
 }
 
 void bench_slice(double figure)

@@ -58,8 +58,8 @@ def measure(path: str, kind: str, stage: Stage, *drivers: str, prefix: str = "")
     limit = limits.memcpy() if path == "local" else limits.udp("offloaded", stage)
     subjects = {d: limit if d == KERNEL else _both(path, kind, stage, d) for d in drivers}
     return [
-        Sample(f"{prefix}{path}.{kind}", driver, value, UNITS[kind])
-        for driver, value in slices.alternate(subjects, stage.seconds).items()
+        slices.sample(f"{prefix}{path}.{kind}", driver, figures, UNITS[kind])
+        for driver, figures in slices.alternate(subjects, stage.seconds).items()
     ]
 
 
