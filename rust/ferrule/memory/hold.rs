@@ -168,7 +168,7 @@ impl Memory {
 
     /// Checks all of `range`, then holds from 1 to `max` of its first bytes; none if it has none.
     ///
-    /// If the first byte is not resident this starts a fault, to which the whole range is a hint.
+    /// If the first byte is not resident this gives a fault, to which the whole range is a hint.
     pub(crate) fn hold<'a>(
         &'a self,
         bh: &'a Bh,

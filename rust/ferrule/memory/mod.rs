@@ -27,7 +27,7 @@ mod windows;
 pub(crate) use access::{Accessor, Bind, FastReg, Need, Purpose, Range};
 pub(crate) use hold::Hold;
 pub(crate) use keys::Grant;
-pub(crate) use paging::{Fault, Wake};
+pub(crate) use paging::{Errand, Fault, Wake};
 pub(crate) use refusal::Refusal;
 pub(crate) use region::{Denied, DeviceMemory, FastRegion};
 pub(crate) use register::{DomainIds, NewRegion};

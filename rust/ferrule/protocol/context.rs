@@ -232,7 +232,7 @@ pub(crate) trait Keys: Consumer {
         None
     }
 
-    /// Has both halves of this queue pair woken when `fault` ends.
+    /// Sets `fault` going, and has both halves of this queue pair woken when it ends.
     fn watch(self, fault: &Self::Fault);
 
     /// Whether this queue pair makes use of relaxed ordering, as the checking mode does.

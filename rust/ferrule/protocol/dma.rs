@@ -8,15 +8,14 @@
 
 use super::{
     buffer::{Buffer, Slice, Source},
-    context::{Fault, Hold, Keys, Lookup, Writer},
+    context::{Hold, Keys, Lookup, Writer},
+    page_wait::PageWait,
     stop::Stop,
-    Cause, Half, Waiting,
+    Cause, Half,
 };
 use crate::{
     counters::Counter,
-    ids::{Iova, Key},
     limits::MAX_HOLD,
-    memory::Range,
     wire::Payload,
 };
 use rdma::base::Span;
@@ -26,38 +25,6 @@ const TAIL: u32 = 8;
 
 /// A card writes this many bytes in one piece, even with relaxed ordering.
 const CACHE_LINE: u32 = 64;
-
-struct Awaited<F> {
-    key: Key,
-    iova: Iova,
-    fault: F,
-}
-
-/// The page fault that a half of a queue pair waits for, if any.
-pub(super) struct PageWait<F>(Option<Awaited<F>>);
-
-impl<F: Fault> PageWait<F> {
-    pub(super) const fn new() -> Self {
-        Self(None)
-    }
-
-    pub(super) fn is_waiting(&self) -> bool {
-        (self.0.as_ref()).is_some_and(|awaited| awaited.fault.outcome().is_none())
-    }
-
-    /// The same for the listing, with `page` to say whose page it is.
-    pub(super) fn waits_for(&self, page: fn(Key, Iova) -> Waiting) -> Option<Waiting> {
-        let awaited = self.0.as_ref().filter(|_| self.is_waiting())?;
-        Some(match awaited.fault.is_pause() {
-            true => Waiting::Check,
-            false => page(awaited.key, awaited.iova),
-        })
-    }
-
-    pub(super) fn clear(&mut self) {
-        self.0 = None;
-    }
-}
 
 /// The queue pair that a page fault is to wake, and where it keeps that fault.
 struct Waiter<'a, C: Keys> {
@@ -109,7 +76,7 @@ impl<'a, C: Keys> Dma<'a, C> {
         max: u32,
     ) -> Result<C::Hold, Stop> {
         let Waiter { cx, wait } = &self.waiter;
-        if let (None, None, Some(range)) = (&wait.0, &self.sender, buffer.range(offset)) {
+        if let (true, None, Some(range)) = (wait.is_clear(), &self.sender, buffer.range(offset)) {
             if let Some(hold) = cx.hold_at_once(&buffer.who, range, buffer.need, max) {
                 return Ok(hold);
             }
@@ -132,13 +99,7 @@ impl<'a, C: Keys> Dma<'a, C> {
         let Some(range) = buffer.range(offset) else {
             return Err(buffer.failure(Cause::BeyondBuffer));
         };
-        let mut earlier = Ok(());
-        if let Some(awaited) = &wait.0 {
-            if (awaited.key, awaited.iova) == (range.key, range.iova) {
-                earlier = awaited.fault.outcome().ok_or(Stop::Fault(half))?;
-                wait.clear();
-            }
-        }
+        let earlier = wait.settle(range).ok_or(Stop::Fault(half))?;
         match (
             cx.hold(&buffer.who, range, buffer.need, max.min(MAX_HOLD)),
             earlier,
@@ -149,12 +110,7 @@ impl<'a, C: Keys> Dma<'a, C> {
             }
             (Lookup::Fault(fault), Ok(())) => {
                 cx.count(Counter::QpParks, 1);
-                cx.watch(&fault);
-                wait.0 = Some(Awaited {
-                    key: range.key,
-                    iova: range.iova,
-                    fault,
-                });
+                wait.start(*cx, range, fault);
                 Err(Stop::Fault(half))
             }
         }
@@ -263,7 +219,7 @@ impl<'a, C: Keys> Dma<'a, C> {
             .range(at)
             .filter(|_| relaxed)
             .and_then(|range| Some((range, cx.pause()?)));
-        let Some((Range { key, iova, .. }, fault)) = pause else {
+        let Some((range, fault)) = pause else {
             return self.copy(from, to, at);
         };
         let tail = from.source.slice(from.offset.saturating_add(body), TAIL);
@@ -271,8 +227,7 @@ impl<'a, C: Keys> Dma<'a, C> {
         self.copied = 0;
         stored?;
         *tail_placed = true;
-        cx.watch(&fault);
-        self.waiter.wait.0 = Some(Awaited { key, iova, fault });
+        self.waiter.wait.start(cx, range, fault);
         Err(Stop::Fault(to.half()))
     }
 

@@ -17,6 +17,7 @@ pub(crate) mod context;
 mod dma;
 mod ecn;
 mod mismatch;
+mod page_wait;
 mod requester;
 mod responder;
 pub(crate) mod state;

@@ -4,7 +4,7 @@
 
 use super::Qp;
 use crate::{
-    memory::{self, Refusal},
+    memory::{self, Errand, Refusal},
     protocol::context::{Fault, Instant},
 };
 use kernel::sync::Arc;
@@ -22,6 +22,19 @@ impl Delay {
             Self::Page(fault) => fault.watch(qp.clone()),
             Self::Pause(until) => qp.tick_work.schedule_for(*until),
         }
+    }
+
+    /// What a doorbell can do about it. If that is nothing, it is watched as any other.
+    #[cold]
+    pub(super) fn errand(&self, qp: &Arc<Qp>) -> Option<Errand> {
+        let errand = match self {
+            Self::Page(fault) => fault.errand(),
+            Self::Pause(_) => None,
+        };
+        if errand.is_none() {
+            self.watch(qp);
+        }
+        errand
     }
 }
 

@@ -47,7 +47,9 @@ impl Qp {
             self.show_posts(watch, stack);
         }
         self.trace_posts();
-        if is_sending(self.drive(Caller::default(), cond_resched)) {
+        // The checking mode leaves every fault to a worker, as slow as on a card.
+        let attends = self.watch.is_none();
+        if is_sending(self.take_turns(Caller::default(), attends, cond_resched)) {
             return Ok(());
         }
         let state = self.requester.with(|requester| {
@@ -68,7 +70,13 @@ impl Qp {
     /// Gives the requester its turns, calling `rest` between them with bottom halves as they were.
     /// Returns the state that the last turn found.
     #[inline]
-    pub(super) fn drive(self: &Arc<Self>, mut caller: Caller, rest: impl Fn()) -> QpState {
+    pub(super) fn drive(self: &Arc<Self>, caller: Caller, rest: impl Fn()) -> QpState {
+        self.take_turns(caller, false, rest)
+    }
+
+    /// A caller that `attends` may sleep, and brings in those pages itself that come cheaply.
+    #[inline]
+    fn take_turns(self: &Arc<Self>, mut caller: Caller, attends: bool, rest: impl Fn()) -> QpState {
         let mut turns = 0;
         loop {
             let bh = Bh::disable();
@@ -80,16 +88,24 @@ impl Qp {
             }
             // A watch must see each post when it is made.
             let signals = self.signals.as_ref().filter(|_| self.watch.is_none());
-            match requester.run(cx, state, &mut caller) {
-                // One more turn stands in for the doorbells that were not rung.
-                Turn::Idle if signals.is_some_and(Signals::doze) => {}
-                Turn::Idle => return state,
-                // A short request may take two turns, and would only pay for the barrier.
-                Turn::More if turns == 0 => {}
-                Turn::More => _ = signals.inspect(|signals| signals.stay_awake()),
+            let (turn, fault) = match attends {
+                true => requester.run_attended(cx, state, &mut caller),
+                false => (requester.run(cx, state, &mut caller), None),
+            };
+            let errand = fault.and_then(|fault| fault.errand(self));
+            // A short request may take two turns, and would only pay for the barrier.
+            if turn == Turn::More && turns != 0 {
+                signals.inspect(|signals| signals.stay_awake());
             }
+            // One more turn stands in for the doorbells that were not rung.
+            let more = turn == Turn::More || signals.is_some_and(Signals::doze);
             drop(requester);
             drop(bh);
+            match errand {
+                Some(errand) => errand.run(self.clone()),
+                None if more => {}
+                None => return state,
+            }
             turns += 1;
             rest();
         }

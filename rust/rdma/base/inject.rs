@@ -35,13 +35,15 @@ mod imp {
         /// Whether to fail this time. While the point is off, this is one load.
         #[inline]
         pub fn strikes(&self) -> bool {
-            let attr = self.attr.get();
-            // SAFETY: The attribute is zeroed or initialised. The read is a `READ_ONCE`, and only
-            // an initialised attribute has a probability.
-            unsafe {
-                (&raw const (*attr).probability).read_volatile() != 0
-                    && bindings::should_fail(attr, 1)
-            }
+            // SAFETY: Only an initialised attribute has a probability.
+            self.may_strike() && unsafe { bindings::should_fail(self.attr.get(), 1) }
+        }
+
+        /// Whether the point is on.
+        #[inline]
+        pub fn may_strike(&self) -> bool {
+            // SAFETY: The attribute is zeroed or initialised. The read is a `READ_ONCE`.
+            unsafe { (&raw const (*self.attr.get()).probability).read_volatile() != 0 }
         }
 
         /// Shows the knobs in `parent/name` of debugfs, if `parent` exists. Later calls do nothing.
@@ -113,6 +115,12 @@ mod imp {
         /// Always false.
         #[inline]
         pub fn strikes(&self) -> bool {
+            false
+        }
+
+        /// The point is never on.
+        #[inline]
+        pub fn may_strike(&self) -> bool {
             false
         }
 

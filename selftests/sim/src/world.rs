@@ -9,7 +9,7 @@ use crate::{
     counters::{Counter, Counters},
     network::{describe, Frame, Link, Requested},
     pages::{FaultState, Layout, Memory},
-    protocol::{Budget, Caller, Half, Requester, Responder, Turn},
+    protocol::{context::Keys, Budget, Caller, Half, Requester, Responder, Turn},
     random::Random,
     ring::Ring,
     scenario::Scenario,
@@ -330,8 +330,15 @@ impl World {
         let mut requester = this.requester.borrow_mut();
         if turns == Budget::TURNS {
             requester.hand_over(cx, caller);
-        } else if requester.run(cx, this.state.get(), &mut caller) == Turn::More {
-            return self.next_turn(qp, caller, turns + 1, worker);
+        } else {
+            let (turn, fault) = match worker {
+                true => (requester.run(cx, this.state.get(), &mut caller), None),
+                false => requester.run_attended(cx, this.state.get(), &mut caller),
+            };
+            fault.inspect(|fault| Keys::watch(cx, fault));
+            if turn == Turn::More || fault.is_some() {
+                return self.next_turn(qp, caller, turns + 1, worker);
+            }
         }
         if worker {
             let worker = &this.workers[Half::Requester as usize];

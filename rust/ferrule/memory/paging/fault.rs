@@ -2,50 +2,82 @@
 
 //! A fault, as the queue pair that met it sees it.
 
-use super::job::{Job, Wake};
+use super::{
+    job::{Job, JobKind, Wake},
+    pager::Pager,
+};
 use crate::memory::{
     access::{Need, Range},
     refusal::Refusal,
 };
-use kernel::sync::Arc;
+use kernel::{prelude::*, sync::Arc};
 
-/// Memory that is on its way. Dropping this, in any context with interrupts on, stops the waiting.
+/// The work of a [`Fault`], which somebody must start.
+#[derive(Clone)]
+#[must_use]
+pub(crate) struct Errand {
+    job: Arc<Job>,
+    pager: Arc<Pager>,
+}
+
+impl Errand {
+    /// Leaves it to a worker, which wakes `waker` at its end.
+    fn delegate(&self, waker: Arc<dyn Wake>) {
+        self.job.watch(waker);
+        if self.pager.fault(self.job.clone()).is_err() {
+            self.job.give_up();
+        }
+    }
+
+    /// Does it now, or leaves it to a worker if it could be slow. Sleeps.
+    pub(crate) fn run(self, waker: Arc<dyn Wake>) {
+        if !self.job.serve_if_cheap() {
+            self.delegate(waker);
+        }
+    }
+}
+
+/// Memory that is missing. Dropping this, in any context with interrupts on, stops the waiting.
 pub(crate) struct Fault {
     /// `None` if the job could not be allocated. The fault is then over at once, and the next
     /// access starts another.
-    job: Option<Arc<Job>>,
+    errand: Option<Errand>,
     /// The access, for the refusal if the fault fails.
     range: Range,
     need: Need,
 }
 
 impl Fault {
-    pub(in crate::memory) fn new(job: Option<Arc<Job>>, range: Range, need: Need) -> Self {
-        Self { job, range, need }
+    pub(in crate::memory) fn new(pager: &Arc<Pager>, job: JobKind, range: Range, need: Need) -> Self {
+        let (job, pager) = (Job::new(job, false, GFP_ATOMIC | __GFP_NOWARN), pager.clone());
+        let errand = job.ok().map(|job| Errand { job, pager });
+        Self { errand, range, need }
     }
 
-    /// Has `waker` woken once when the fault ends, or now if it has.
+    /// Has a worker bring the memory in, and wake `waker` once when it has.
     pub(crate) fn watch(&self, waker: Arc<dyn Wake>) {
-        match &self.job {
-            Some(job) => job.watch(waker),
+        match &self.errand {
+            Some(errand) => errand.delegate(waker),
             None => waker.wake(),
         }
     }
 
+    /// In place of that, for a caller that is about to be able to sleep.
+    pub(crate) fn errand(&self) -> Option<Errand> {
+        self.errand.clone()
+    }
+
     /// `None` while it lasts, then whether to try the access again.
     pub(crate) fn outcome(&self) -> Option<Result<(), Refusal>> {
-        let outcome = self
-            .job
-            .as_ref()
-            .map_or(Some(Ok(())), |job| job.outcome())?;
+        let outcome = (self.errand.as_ref()).map_or(Some(Ok(())), |it| it.job.outcome())?;
         Some(outcome.map_err(|rule| Refusal::access(self.range, self.need, rule)))
     }
 }
 
 impl Drop for Fault {
     fn drop(&mut self) {
-        if let Some(job) = &self.job {
-            job.abandon();
+        if let Some(errand) = &self.errand {
+            errand.job.abandon();
         }
     }
 }

@@ -105,12 +105,12 @@ impl Turn<'_> {
 
 /// Gives a fault one turn. It succeeds if the first page came: the access will find out the rest.
 ///
-/// `EINTR` and `EAGAIN` ask for another turn.
+/// `EINTR` and `EAGAIN` ask for another turn. Without `waits`, so does a page that is slow to come.
 pub(crate) fn handle(
     mirror: &Mirror<Odp>,
     fault: &PageFault,
     first_turn: bool,
-    waits: &dyn Fn(Range<usize>),
+    waits: Option<&dyn Fn(Range<usize>)>,
 ) -> Result {
     let PageFault {
         address,
@@ -145,7 +145,7 @@ pub(crate) fn handle(
         write,
         event: Event::FaultedPages,
         delay: first_turn && mirror.injects_delay(),
-        waits: Some(waits),
+        waits,
     };
     let mut at = address;
     let result = space.charged(|| turn.fill(&mut at, address + size, fault.wide()));

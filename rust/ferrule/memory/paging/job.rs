@@ -111,7 +111,7 @@ impl Job {
         let first = !self.background.xchg(true, Relaxed);
         let (result, rule) = match &self.kind {
             JobKind::Pages(mirror, fault) => (
-                handler::handle(mirror, fault, first, waits),
+                handler::handle(mirror, fault, first, Some(waits)),
                 Rule::NotMapped,
             ),
             JobKind::Remap(buffer) => (map_buffer(buffer), Rule::Revoked),
@@ -138,6 +138,21 @@ impl Job {
         false
     }
 
+    /// Gives a job that is in no queue its first turn, if that is no worse for the calling process
+    /// than touching the pages itself. Says whether that ended it. Sleeps.
+    pub(super) fn serve_if_cheap(&self) -> bool {
+        let JobKind::Pages(mirror, fault) = &self.kind else {
+            return false;
+        };
+        if mirror.may_inject_delay() || !mirror.is_callers_own(fault.address) {
+            return false;
+        }
+        self.background.store(true, Relaxed);
+        // A worker finds out what an error comes to.
+        let served = handler::handle(mirror, fault, true, None);
+        served.map(|()| self.finish(Ok(()))).is_ok()
+    }
+
     /// Has `waker` woken once when the job ends, or now if it has.
     pub(super) fn watch(&self, waker: Arc<dyn Wake>) {
         self.progress.with(|progress| {
@@ -159,7 +174,7 @@ impl Job {
         self.progress.with(|progress| progress.waker.take());
     }
 
-    /// Ends a job that there is no memory to queue again. An access then faults anew.
+    /// Ends a job that there is no memory to queue. An access then faults anew.
     pub(super) fn give_up(&self) {
         self.finish(match self.kind {
             JobKind::Prefetch { .. } => Err(Rule::OutOfMemory),

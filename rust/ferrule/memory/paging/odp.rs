@@ -86,6 +86,11 @@ impl Odp {
         SLOW_FAULT.strikes() || self.settings.failures.strikes(Failure::SlowFault, &[])
     }
 
+    /// Whether that could be so.
+    pub(super) fn may_inject_delay(&self) -> bool {
+        SLOW_FAULT.may_strike() || self.settings.failures.may_strike(Failure::SlowFault)
+    }
+
     pub(super) fn iova(&self, address: usize) -> u64 {
         self.to_iova.wrapping_add(address as u64)
     }

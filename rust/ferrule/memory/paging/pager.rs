@@ -16,7 +16,7 @@ use kernel::{
     sync::{atomic::Relaxed, Arc},
 };
 use rdma::base::{
-    sync::{cond_resched, new_spinlock_bh, Bh, SpinLockBh},
+    sync::{cond_resched, new_spinlock_bh, SpinLockBh},
     work::WorkQueue,
 };
 
@@ -118,11 +118,9 @@ impl Pager {
         queue.push(job)
     }
 
-    /// Queues a job that someone will wait for, unless there is no memory.
-    pub(crate) fn fault(self: &Arc<Self>, bh: &Bh, kind: JobKind) -> Option<Arc<Job>> {
-        let job = Job::new(kind, false, GFP_ATOMIC | __GFP_NOWARN).ok()?;
-        self.submit(&mut self.queue.lock(bh), job.clone()).ok()?;
-        Some(job)
+    /// Queues a job that someone will wait for. Fails only if there is no memory.
+    pub(super) fn fault(self: &Arc<Self>, job: Arc<Job>) -> Result {
+        self.queue.with(|queue| self.submit(queue, job))
     }
 
     /// Queues a job that nobody waits for. Sleeps.

@@ -4,7 +4,7 @@
 
 use super::{
     handler::prefetch,
-    job::{JobKind, Wake},
+    job::{Job, JobKind, Wake},
     odp::Odp,
     pager::Pager,
     MAX_WAIT,
@@ -17,7 +17,7 @@ use kernel::{
     sync::{atomic::Atomic, Arc},
 };
 use rdma::{
-    base::sync::{cond_resched, Bh},
+    base::sync::cond_resched,
     mem::{is_killed, restart_syscall, Advice, Latch, Mirror},
 };
 
@@ -74,8 +74,8 @@ impl Prefetch {
     /// waits for userfaultfd at once.
     fn wait_for(&self, page: Range<usize>) -> Result {
         let done = Arc::pin_init(Latch::new(), GFP_KERNEL)?;
-        let job = self.pager.fault(&Bh::disable(), self.job(page));
-        let job = job.ok_or(ENOMEM)?;
+        let job = Job::new(self.job(page), false, GFP_KERNEL)?;
+        self.pager.fault(job.clone())?;
         job.watch(done.clone());
         done.wait(MAX_WAIT);
         job.abandon();

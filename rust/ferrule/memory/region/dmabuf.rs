@@ -52,7 +52,7 @@ impl DmabufRegion {
         let buffer = self.import.buffer();
         let Some(mapping) = buffer.mapping(section) else {
             let job = JobKind::Remap(buffer.clone());
-            return Err(lookup.fault(bh, &self.pager, job));
+            return Err(lookup.fault(&self.pager, job));
         };
         let (mut offset, mut len) = (self.start + lookup.offset, lookup.len);
         if let Some(translations) = &buffer.ats {

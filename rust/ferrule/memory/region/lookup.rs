@@ -8,7 +8,6 @@ use crate::memory::{
     refusal::{Refusal, Rule},
 };
 use kernel::sync::Arc;
-use rdma::base::sync::Bh;
 
 /// Why there is no [`Hold`](crate::memory::Hold).
 pub(crate) enum Denied {
@@ -37,10 +36,10 @@ impl Lookup {
         Denied::Refused(Refusal::access(self.range, self.need, rule))
     }
 
-    /// Has `pager` bring the memory in.
+    /// The memory is missing, and `pager` can bring it in.
     #[cold]
-    pub(super) fn fault(&self, bh: &Bh, pager: &Arc<Pager>, job: JobKind) -> Denied {
-        Denied::Fault(Fault::new(pager.fault(bh, job), self.range, self.need))
+    pub(super) fn fault(&self, pager: &Arc<Pager>, job: JobKind) -> Denied {
+        Denied::Fault(Fault::new(pager, job, self.range, self.need))
     }
 }
 

@@ -84,7 +84,7 @@ impl OdpRegion {
             lookup.range.len as usize,
             &bounds,
         );
-        lookup.fault(bh, &self.pager, JobKind::Pages(mirror.clone(), fault))
+        lookup.fault(&self.pager, JobKind::Pages(mirror.clone(), fault))
     }
 
     pub(crate) fn mirror(&self) -> &Arc<Mirror<Odp>> {

@@ -145,6 +145,19 @@ impl<P: Platform> Requester<P> {
             .settle(caller, core::mem::take(&mut self.sq.emitted), turn)
     }
 
+    /// As [`Requester::run`]. Nobody watches a fault that this returns: the caller must see to it,
+    /// and then to another turn.
+    #[inline]
+    pub(crate) fn run_attended(
+        &mut self,
+        cx: impl Context<P>,
+        state: QpState,
+        caller: &mut Caller,
+    ) -> (Turn, Option<&P::Fault>) {
+        self.sq.page.attend();
+        (self.run(cx, state, caller), self.sq.page.leave())
+    }
+
     /// Leaves the turns that `caller` still owes to a worker.
     pub(crate) fn hand_over(&mut self, cx: impl Context<P>, caller: Caller) {
         self.claim.hand_over(caller);

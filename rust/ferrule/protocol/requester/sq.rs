@@ -12,7 +12,7 @@ use crate::{
     counters::Counter,
     protocol::{
         context::{Completion, Consumer, Context, Instant, Platform},
-        dma::PageWait,
+        page_wait::PageWait,
         state::{self, Change},
         stop::Stop,
         time, Budget, Cause, Effect, Half,

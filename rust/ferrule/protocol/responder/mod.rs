@@ -26,7 +26,7 @@ pub(super) use execute::{Executor, Incoming, Reply, Via};
 use super::{
     backlog::{Backlog, Kept, Purpose},
     context::{Consumer, Context, Network, Platform},
-    dma::PageWait,
+    page_wait::PageWait,
     state::Change,
     Budget, Half, Turn,
 };

@@ -24,7 +24,7 @@ use crate::{
     protocol::{
         backlog::Backlog,
         context::{Batch, Context, Network, Platform},
-        dma::PageWait,
+        page_wait::PageWait,
         ecn::{self, Notifier},
         responder::Ends,
         Budget, Turn,
