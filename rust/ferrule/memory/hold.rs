@@ -133,8 +133,8 @@ impl Memory {
     }
 
     /// Checks key, variant, domain, bounds and rights, but not residency.
-    #[inline]
-    pub(crate) fn check(
+    #[inline(always)]
+pub(crate) fn check(
         &self,
         bh: &Bh,
         accessor: &Accessor,

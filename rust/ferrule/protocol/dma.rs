@@ -117,8 +117,8 @@ impl<'a, C: Keys> Dma<'a, C> {
     }
 
     /// Passes `len` bytes of `buffer` from `offset` on to `visit`, in order.
-    #[inline]
-    fn walk(
+    #[inline(always)]
+fn walk(
         &mut self,
         buffer: &Buffer<'_>,
         offset: u32,
@@ -239,8 +239,8 @@ impl<'a, C: Keys> Dma<'a, C> {
     }
 
     /// Stores `bytes` after those that have been copied to `at`.
-    #[inline]
-    fn store(&mut self, bytes: &[u8], to: &Buffer<'_>, at: u32) -> Result<(), Stop> {
+    #[inline(always)]
+fn store(&mut self, bytes: &[u8], to: &Buffer<'_>, at: u32) -> Result<(), Stop> {
         let mut rest = bytes;
         let result = self.walk(
             to,
@@ -273,7 +273,7 @@ fn each_run(
 }
 
 /// The contiguous run at `offset` of a hold: at least a byte, and none past the hold.
-#[inline]
+#[inline(always)]
 fn run(hold: &impl Hold, offset: u32) -> Option<Span<'_>> {
     let span = hold.span(offset).filter(|span| !span.is_empty())?;
     Some(span.take(hold.len().saturating_sub(offset) as usize))

@@ -143,8 +143,8 @@ impl SendQueue {
     /// Copies out the request that `ahead` unreleased ones precede, with its data into `room`.
     ///
     /// `ah` looks up a process's address handle by its number.
-    #[inline]
-    pub(crate) fn take(
+    #[inline(always)]
+pub(crate) fn take(
         &self,
         ahead: u32,
         room: &mut [Sge],

@@ -140,7 +140,7 @@ const fn position(operation: u8) -> Position {
 }
 
 /// Splits a UDP payload, less its ICRC, into its headers and its payload without the padding.
-#[inline]
+#[inline(always)]
 pub(super) fn parse(bytes: &[u8]) -> Result<(Header, &[u8]), Malformed> {
     let (header, payload) = parse_front(bytes, bytes.len())?;
     Ok((header, bytes.get(payload).ok_or(Malformed::Length)?))

@@ -9,7 +9,7 @@ use crate::{
 };
 
 /// The operation that carries the part of a connected service's `request` from `offset` on.
-#[inline]
+#[inline(always)]
 pub(super) fn operation(request: &Request, offset: u32, last: bool) -> Option<Op> {
     let position = Position::of(offset == 0, last);
     let ending = |extra| if last { extra } else { Extra::None };

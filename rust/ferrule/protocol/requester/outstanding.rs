@@ -195,8 +195,8 @@ impl<Q: SendQueue> Outstanding<Q> {
         self.source.may_have(self.len()).then(|| self.take(ah))?
     }
 
-    #[inline]
-    fn take(&mut self, ah: impl FnOnce(u32) -> Option<Destination>) -> Option<()> {
+    #[inline(always)]
+fn take(&mut self, ah: impl FnOnce(u32) -> Option<Destination>) -> Option<()> {
         let room = self.room_of(self.entries.tail());
         let request = self
             .source
@@ -210,8 +210,8 @@ impl<Q: SendQueue> Outstanding<Q> {
     }
 
     /// Ends the oldest request. Its slot is free before its completion can be seen.
-    #[inline]
-    pub(super) fn pop(&mut self) {
+    #[inline(always)]
+pub(super) fn pop(&mut self) {
         let Some(Entry { request, progress }) = self.front() else {
             return;
         };

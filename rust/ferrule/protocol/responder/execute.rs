@@ -298,8 +298,8 @@ impl Executor {
         Ok(Message { target, placed: 0 })
     }
 
-    #[inline]
-    fn close(
+    #[inline(always)]
+fn close(
         &mut self,
         cx: impl Keys,
         message: &Message,

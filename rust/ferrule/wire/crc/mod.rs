@@ -23,7 +23,7 @@ const LONG: usize = 128;
 static FOLD: Atomic<bool> = Atomic::new(false);
 
 /// Advances `crc` over any number of bytes.
-#[inline]
+#[inline(always)]
 pub(super) fn update(crc: u32, bytes: &[u8]) -> u32 {
     if bytes.len() < LONG {
         short(crc, bytes)
