@@ -38,6 +38,8 @@ def _in_guest(setup: Setup, machine: Machine, program: str, timeout: int) -> int
 
 def timed(setup: Setup, timeout: int, *, guests: bool = False) -> int:
     """Time the drivers side by side, in one guest or between two."""
+    if setup.machine.guests > 1:
+        raise steps.Error("a benchmark chooses its own guests: make bench-guests has two")
     machine = Machine("pair", spare_cables=_SPARE_CABLES) if guests else setup.machine
     program = f"selftests/bench/run.py {variables.get('ARGS')}"
     if status := _in_guest(setup, machine, program, timeout):

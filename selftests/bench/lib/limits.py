@@ -40,4 +40,7 @@ def measure_memcpy(stage: Stage, _driver: str) -> list[Sample]:
 def measure_udp(stage: Stage, _driver: str) -> list[Sample]:
     """Each kind of UDP traffic."""
     figures = slices.alternate({kind: udp(kind, stage) for kind in _UDP_UNITS}, stage.seconds)
-    return [slices.sample(f"limit.udp.{kind}", KERNEL, figures[kind], u) for kind, u in _UDP_UNITS.items()]
+    return [
+        slices.sample(f"limit.udp.{kind}", KERNEL, figures[kind], u)
+        for kind, u in _UDP_UNITS.items()
+    ]
