@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * A doorbell brings in the anonymous pages of its own process, and leaves every
- * other fault to a worker. A thread's count of faults says which it was.
+ * libferrule's doorbell brings in the anonymous pages of its own process, and
+ * leaves every other fault to a worker. A thread's count of faults says which.
  *
  * ferrule-run:
  * ferrule-run: provider=ferrule
@@ -37,7 +37,7 @@ static bool faults_here(struct endpoint *endpoint, struct ibv_sge target)
 	before = own_faults();
 	CHECK_EQ(transfer(endpoint, IBV_WR_RDMA_WRITE, local_at(from, 0, LENGTH), target),
 		 IBV_WC_SUCCESS);
-	return own_faults() - before >= PAGES / 8;
+	return own_faults() - before >= PAGES / 16;
 }
 
 static bool faults_here_in(void *memory)
@@ -54,12 +54,20 @@ static void anonymous(void)
 {
 	bool checking = read_number("/sys/module/ferrule/parameters/check");
 
-	CHECK_EQ(faults_here_in(map_anonymous(LENGTH)), !checking);
+	CHECK_EQ(faults_here_in(map_anonymous(LENGTH)), own_provider() && !checking);
 }
 
 static void file(void)
 {
 	CHECK(!faults_here_in(map_shared(NULL, LENGTH, memory_file(LENGTH), 0)));
+}
+
+static void file_behind_anonymous(void)
+{
+	uint8_t *memory = map_anonymous(LENGTH);
+
+	map_shared(memory + PAGE, LENGTH - PAGE, memory_file(LENGTH), 0);
+	CHECK(!faults_here_in(memory));
 }
 
 static struct endpoint *connected(int socket)
@@ -99,8 +107,9 @@ static void other_process(void)
 
 int main(void)
 {
-	ktap_run(anonymous, "a doorbell brings in its own anonymous pages, unless it is checked");
-	ktap_run(file, "it leaves a file's pages to a worker");
-	ktap_run(other_process, "and those of another process");
+	ktap_run(anonymous, "only libferrule's unchecked doorbell takes its own anonymous pages");
+	ktap_run(file, "a file's pages are left to a worker");
+	ktap_run(file_behind_anonymous, "also where those follow an anonymous page");
+	ktap_run(other_process, "so are those of another process");
 	return ktap_done();
 }

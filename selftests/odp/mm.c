@@ -6,6 +6,7 @@
  *
  * ferrule-run:
  * ferrule-run: module="local_copy=0"
+ * ferrule-run: provider=ferrule
  */
 #include <fcntl.h>
 #include <linux/mman.h>

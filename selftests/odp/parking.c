@@ -5,6 +5,7 @@
  *
  * ferrule-run:
  * ferrule-run: module="local_copy=0"
+ * ferrule-run: provider=ferrule
  */
 #include "mapping.h"
 #include "selftest.h"

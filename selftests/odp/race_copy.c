@@ -12,6 +12,7 @@
  *
  * ferrule-run: timeout=600
  * ferrule-run: module="local_copy=0" timeout=600
+ * ferrule-run: provider=ferrule timeout=600
  */
 #include <string.h>
 

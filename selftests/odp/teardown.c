@@ -5,6 +5,7 @@
  *
  * ferrule-run:
  * ferrule-run: module="local_copy=0"
+ * ferrule-run: provider=ferrule
  */
 #include <pthread.h>
 #include <signal.h>

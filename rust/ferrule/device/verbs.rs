@@ -9,7 +9,7 @@ use crate::{
     ids::PdId,
     queue::{abi::native, Abi, Context, Cq, Reply, User},
     stacks::Stacks,
-    transport::{Doorbell, Parts, Qp, Role, UserAh},
+    transport::{Doorbell, Parts, Qp, Role, UserAh, Via},
 };
 use core::net::IpAddr;
 use kernel::{prelude::*, sync::Arc};
@@ -176,7 +176,7 @@ impl QpOps for Adapter {
     }
 
     fn doorbell(qp: &Self::Qp) -> Result {
-        qp.object.0.doorbell(None)
+        qp.object.0.doorbell(Via::Uverbs, None)
     }
 
     fn post_send(qp: &Self::Qp, chain: SendChain<'_, Ah>) -> Result {

@@ -9,7 +9,10 @@ use kernel::{
     prelude::*,
     sync::atomic::{Atomic, Relaxed},
 };
-use rdma::{base::sync::{read_once, SpinLockBh}, new_spinlock_bh};
+use rdma::{
+    base::sync::{read_once, SpinLockBh},
+    new_spinlock_bh,
+};
 
 const MAX_RULES: usize = 16;
 

@@ -134,7 +134,7 @@ impl Memory {
 
     /// Checks key, variant, domain, bounds and rights, but not residency.
     #[inline(always)]
-pub(crate) fn check(
+    pub(crate) fn check(
         &self,
         bh: &Bh,
         accessor: &Accessor,

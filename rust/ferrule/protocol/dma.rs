@@ -13,11 +13,7 @@ use super::{
     stop::Stop,
     Cause, Half,
 };
-use crate::{
-    counters::Counter,
-    limits::MAX_HOLD,
-    wire::Payload,
-};
+use crate::{counters::Counter, limits::MAX_HOLD, wire::Payload};
 use rdma::base::Span;
 
 /// The bytes that end a message, which a program would poll.
@@ -118,7 +114,7 @@ impl<'a, C: Keys> Dma<'a, C> {
 
     /// Passes `len` bytes of `buffer` from `offset` on to `visit`, in order.
     #[inline(always)]
-fn walk(
+    fn walk(
         &mut self,
         buffer: &Buffer<'_>,
         offset: u32,
@@ -240,7 +236,7 @@ fn walk(
 
     /// Stores `bytes` after those that have been copied to `at`.
     #[inline(always)]
-fn store(&mut self, bytes: &[u8], to: &Buffer<'_>, at: u32) -> Result<(), Stop> {
+    fn store(&mut self, bytes: &[u8], to: &Buffer<'_>, at: u32) -> Result<(), Stop> {
         let mut rest = bytes;
         let result = self.walk(
             to,

@@ -53,7 +53,8 @@ impl<F: Fault> PageWait<F> {
     /// Returns the fault that is awaited, if nobody watches it.
     #[inline]
     pub(super) fn leave(&mut self) -> Option<&F> {
-        let needed = core::mem::replace(&mut self.attendant, Attendant::Absent) == Attendant::Needed;
+        let needed =
+            core::mem::replace(&mut self.attendant, Attendant::Absent) == Attendant::Needed;
         Some(&self.awaited.as_ref().filter(|_| needed)?.fault)
     }
 

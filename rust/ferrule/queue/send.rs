@@ -144,7 +144,7 @@ impl SendQueue {
     ///
     /// `ah` looks up a process's address handle by its number.
     #[inline(always)]
-pub(crate) fn take(
+    pub(crate) fn take(
         &self,
         ahead: u32,
         room: &mut [Sge],

@@ -9,7 +9,10 @@ use kernel::sync::{
     atomic::{Atomic, Relaxed},
     Arc,
 };
-use rdma::{base::sync::{read_once, smp_mb}, soft::SharedMemory};
+use rdma::{
+    base::sync::{read_once, smp_mb},
+    soft::SharedMemory,
+};
 
 const AWAKE: usize = 260;
 const FAILED: usize = 264;

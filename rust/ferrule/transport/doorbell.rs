@@ -2,7 +2,7 @@
 
 //! The doorbell file of a libferrule context.
 
-use super::Port;
+use super::{Port, Via};
 use crate::queue::{abi::native::Call, Context};
 use kernel::{prelude::*, sync::Arc};
 use rdma::base::{rcu, sync::Bh};
@@ -29,7 +29,7 @@ impl rdma::soft::Doorbell for Doorbell {
                     qp.filter(|qp| qp.context == Some(self.context.id)).cloned()
                 };
                 // Nothing keeps it from being destroyed meanwhile. It is then in the reset state.
-                qp.ok_or(ENOENT)?.doorbell(stack)
+                qp.ok_or(ENOENT)?.doorbell(Via::File, stack)
             }
             Call::Registered(key, text) => {
                 let stacks = stacks.ok_or(EINVAL)?;

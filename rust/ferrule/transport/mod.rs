@@ -32,6 +32,7 @@ pub(crate) use create::Parts;
 pub(crate) use doorbell::{Bell, Doorbell};
 pub(crate) use port::{Port, Workers};
 pub(crate) use qp::Qp;
+pub(crate) use turns::Via;
 pub(crate) use xrc::{Listed, Role, XrcQueue};
 
 use context::Cx;

@@ -7,10 +7,7 @@ use crate::protocol::{
     state::{self, Change},
     Caller, Cause, Requester, Responder,
 };
-use kernel::{
-    prelude::*,
-    sync::Arc,
-};
+use kernel::{prelude::*, sync::Arc};
 use rdma::{
     base::sync::{cond_resched, read_once, Bh},
     verbs::{BadChange, Mtu, QpChange, QpSettings, QpState, QpStatus},

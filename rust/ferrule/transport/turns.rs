@@ -25,12 +25,20 @@ use rdma::{
         sync::{cond_resched, Bh},
         work::Work,
     },
-    verbs::QpState,
+    verbs::{QpKind, QpState},
 };
 
 /// How long a READ response waits for the worker of its own CPU. A real-time task that polls there
 /// keeps that worker from running at all.
 const TAKE_OVER: Delta = Delta::from_millis(4);
+
+/// How a doorbell was rung.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Via {
+    /// Deleting the link waits for every running verb.
+    Uverbs,
+    File,
+}
 
 impl Qp {
     #[inline]
@@ -42,13 +50,14 @@ impl Qp {
     }
 
     /// Starts what a process has put in its ring, from a call with this `stack`.
-    pub(crate) fn doorbell(self: &Arc<Self>, stack: Option<StackId>) -> Result {
+    pub(crate) fn doorbell(self: &Arc<Self>, via: Via, stack: Option<StackId>) -> Result {
         if let Some(watch) = &self.watch {
             self.show_posts(watch, stack);
         }
         self.trace_posts();
-        // The checking mode leaves every fault to a worker, as slow as on a card.
-        let attends = self.watch.is_none();
+        // The checking mode leaves every fault to a worker, as slow as on a card. An unreliable
+        // service could sleep with its claim.
+        let attends = via == Via::File && self.watch.is_none() && self.kind == QpKind::Rc;
         if is_sending(self.take_turns(Caller::default(), attends, cond_resched)) {
             return Ok(());
         }

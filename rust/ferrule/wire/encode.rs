@@ -34,7 +34,7 @@ pub(super) const fn padding(payload_len: usize) -> usize {
 impl Header {
     /// The length of the whole UDP payload: headers, payload, padding and ICRC.
     #[inline(always)]
-pub(super) fn packet_len(&self, payload_len: u32) -> usize {
+    pub(super) fn packet_len(&self, payload_len: u32) -> usize {
         let payload_len = payload_len as usize;
         let mut length = Length(size_of::<Bth>());
         self.put_extended(&mut length);
@@ -68,7 +68,7 @@ pub(super) fn packet_len(&self, payload_len: u32) -> usize {
     }
 
     #[inline(always)]
-fn opcode(&self) -> u8 {
+    fn opcode(&self) -> u8 {
         use {Extra::*, Position::*};
 
         let service = match self.service {

@@ -15,7 +15,7 @@ use core::ops::{Deref, Range};
 use kernel::{
     container_of,
     error::to_result,
-    mm::{Mm, MmWithUser},
+    mm::Mm,
     new_mutex,
     page::{page_align, PAGE_MASK},
     prelude::*,
@@ -144,19 +144,6 @@ impl<T: Observer> Mirror<T> {
     /// How many pages are resident.
     pub fn resident(&self) -> usize {
         self.resident.load(Relaxed)
-    }
-
-    /// Whether `address` is anonymous memory of the calling process, and nobody is changing its
-    /// mappings. [`Space::populate`] then waits for no more than the process's own touch would.
-    pub fn is_callers_own(&self, address: usize) -> bool {
-        let task = current!();
-        let is_ours = |mm: &&MmWithUser| {
-            (self.state.lock().mm.as_ref()).is_some_and(|ours| ours.as_raw() == mm.as_raw())
-        };
-        let lock = (task.mm().filter(is_ours)).and_then(MmWithUser::mmap_read_trylock);
-        let vma = lock.as_ref().and_then(|lock| lock.vma_lookup(address));
-        // SAFETY: The mapping is locked.
-        vma.is_some_and(|vma| unsafe { (*vma.as_ptr()).vm_ops }.is_null())
     }
 
     /// Keeps the address space alive to fault pages in, unless it or the subscription has ended.

@@ -44,6 +44,11 @@ fn is_in_linear_map(vma: &VmaRef) -> bool {
     !secret && vma.flags() & bindings::VM_SHADOW_STACK == 0
 }
 
+fn is_anonymous(vma: &VmaRef) -> bool {
+    // SAFETY: The mapping is locked.
+    unsafe { (*vma.as_ptr()).vm_ops }.is_null()
+}
+
 /// The address of a page in the linear map. A page of a device's BAR has none.
 ///
 /// # Safety
@@ -73,6 +78,8 @@ fn fault_flags(write: bool) -> c_uint {
 pub struct Space<'a, T> {
     mirror: &'a Mirror<T>,
     mm: ARef<MmWithUser>,
+    /// Whether it keeps to anonymous memory, and does not wait for the mmap lock.
+    hurried: bool,
 }
 
 impl<'a, T: Observer> Space<'a, T> {
@@ -80,7 +87,29 @@ impl<'a, T: Observer> Space<'a, T> {
     ///
     /// The arguments meet the type's invariants.
     pub(super) unsafe fn new(mirror: &'a Mirror<T>, mm: ARef<MmWithUser>) -> Self {
-        Self { mirror, mm }
+        Self {
+            mirror,
+            mm,
+            hurried: false,
+        }
+    }
+
+    /// If this is the calling process's own space, the same for a caller that must wait for no
+    /// file. To [`Space::populate`] and [`Space::snapshot`] all but anonymous memory is then
+    /// unusable, and a writer of the mappings is as an invalidation.
+    pub fn hurried(self) -> Option<Self> {
+        let is_own = (current!().mm()).is_some_and(|mm| mm.as_raw() == self.mm.as_raw());
+        is_own.then_some(Self {
+            hurried: true,
+            ..self
+        })
+    }
+
+    fn lock(&self) -> Result<MmapReadGuard<'_>> {
+        match self.hurried {
+            true => self.mm.mmap_read_trylock().ok_or(EAGAIN),
+            false => Ok(self.mm.mmap_read_lock()),
+        }
     }
 
     /// Runs `f` with its allocations charged to the process's memory cgroup.
@@ -97,7 +126,7 @@ impl<'a, T: Observer> Space<'a, T> {
     ) -> Result<Range<usize>> {
         let vma = lock
             .vma_lookup(address)
-            .filter(|vma| is_in_linear_map(vma))
+            .filter(|vma| is_in_linear_map(vma) && (!self.hurried || is_anonymous(vma)))
             .ok_or(EFAULT)?;
         let (start, end) = (vma.start(), vma.end());
         let (leaf, mirrored) = (address - address % LEAF_SIZE, &self.mirror.range);
@@ -112,7 +141,9 @@ impl<'a, T: Observer> Space<'a, T> {
     ///
     /// Like [`Space::wait_for`], it then sleeps if that took a cgroup beyond `memory.high`.
     pub fn populate(&self, address: usize, range: &Range<usize>, write: bool) {
-        let lock = self.mm.mmap_read_lock();
+        let Ok(lock) = self.lock() else {
+            return;
+        };
         let Ok(range) = self.clamp(&lock, address, range) else {
             return;
         };
@@ -167,7 +198,7 @@ impl<'a, T: Observer> Space<'a, T> {
         // SAFETY: By the invariant the notifier's address space is live.
         let sequence = unsafe { bindings::mmu_interval_read_begin(notifier) };
 
-        let lock = self.mm.mmap_read_lock();
+        let lock = self.lock()?;
         let range = self.clamp(&lock, address, range)?;
         words.resize(range.len() / PAGE_SIZE, 0, GFP_KERNEL)?;
         let mut walk = bindings::hmm_range {

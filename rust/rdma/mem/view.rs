@@ -108,7 +108,7 @@ impl<'s> View<'s> {
 
     /// The address of the byte at `offset`, and how many bytes of the view follow in one run.
     #[inline(always)]
-fn run(&self, offset: usize) -> Option<(usize, usize)> {
+    fn run(&self, offset: usize) -> Option<(usize, usize)> {
         let rest = self.len.checked_sub(offset).filter(|rest| *rest != 0)?;
         let at = self.start + offset;
         if self.blocks.is_null() {
@@ -191,7 +191,7 @@ impl<'a> Held<'a> {
 
     /// The longest contiguous run from `offset`, or `None` at the end.
     #[inline(always)]
-pub fn span(&self, offset: usize) -> Option<Span<'_>> {
+    pub fn span(&self, offset: usize) -> Option<Span<'_>> {
         let (address, len) = self.view.run(offset)?;
         // SAFETY: By the invariants of the view and of this type.
         let span = unsafe { Span::new(ptr::with_exposed_provenance_mut(address), len) };

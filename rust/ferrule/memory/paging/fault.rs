@@ -31,7 +31,7 @@ impl Errand {
 
     /// Does it now, or leaves it to a worker if it could be slow. Sleeps.
     pub(crate) fn run(self, waker: Arc<dyn Wake>) {
-        if !self.job.serve_if_cheap() {
+        if self.job.serve_if_cheap().is_err() {
             self.delegate(waker);
         }
     }
@@ -48,10 +48,22 @@ pub(crate) struct Fault {
 }
 
 impl Fault {
-    pub(in crate::memory) fn new(pager: &Arc<Pager>, job: JobKind, range: Range, need: Need) -> Self {
-        let (job, pager) = (Job::new(job, false, GFP_ATOMIC | __GFP_NOWARN), pager.clone());
+    pub(in crate::memory) fn new(
+        pager: &Arc<Pager>,
+        job: JobKind,
+        range: Range,
+        need: Need,
+    ) -> Self {
+        let (job, pager) = (
+            Job::new(job, false, GFP_ATOMIC | __GFP_NOWARN),
+            pager.clone(),
+        );
         let errand = job.ok().map(|job| Errand { job, pager });
-        Self { errand, range, need }
+        Self {
+            errand,
+            range,
+            need,
+        }
     }
 
     /// Has a worker bring the memory in, and wake `waker` once when it has.

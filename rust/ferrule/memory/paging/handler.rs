@@ -90,6 +90,17 @@ impl Turn<'_> {
         Ok(())
     }
 
+    /// Succeeds if the first page of `fault` came.
+    fn serve(&mut self, fault: &PageFault) -> Result {
+        let mut at = fault.address;
+        let result = self.fill(&mut at, fault.address + fault.size, fault.wide());
+        if at == fault.address {
+            return result;
+        }
+        self.mirror.count(Event::Faults, 1);
+        Ok(())
+    }
+
     /// Publishes what the process has from `*at` to `end`, and faults nothing in.
     fn survey(&mut self, at: &mut usize, end: usize) -> Result {
         while *at < end {
@@ -103,57 +114,58 @@ impl Turn<'_> {
     }
 }
 
+fn announce(mirror: &Mirror<Odp>, fault: &PageFault) {
+    let [size, before, after] = [fault.size, fault.before, fault.after].map(|len| len as u64);
+    let iova = mirror.iova(fault.address);
+    trace::fault(mirror.key.0, iova, size, before, after, fault.write);
+}
+
 /// Gives a fault one turn. It succeeds if the first page came: the access will find out the rest.
 ///
-/// `EINTR` and `EAGAIN` ask for another turn. Without `waits`, so does a page that is slow to come.
+/// `EINTR` and `EAGAIN` ask for another turn.
 pub(crate) fn handle(
     mirror: &Mirror<Odp>,
     fault: &PageFault,
     first_turn: bool,
-    waits: Option<&dyn Fn(Range<usize>)>,
+    waits: &dyn Fn(Range<usize>),
 ) -> Result {
-    let PageFault {
-        address,
-        size,
-        before,
-        after,
-        write,
-    } = *fault;
     let bh = Bh::disable();
     let merged = mirror
-        .view(&Section::enter(&bh), address, 1, write)
+        .view(&Section::enter(&bh), fault.address, 1, fault.write)
         .is_some();
     drop(bh);
     if merged {
         return Ok(());
     }
     if first_turn {
-        let iova = mirror.iova(address);
-        trace::fault(
-            mirror.key.0,
-            iova,
-            size as u64,
-            before as u64,
-            after as u64,
-            write,
-        );
+        announce(mirror, fault);
     }
     let space = mirror.enter().ok_or(EFAULT)?;
     let mut turn = Turn {
         mirror,
         space: &space,
-        write,
+        write: fault.write,
         event: Event::FaultedPages,
         delay: first_turn && mirror.injects_delay(),
-        waits,
+        waits: Some(waits),
     };
-    let mut at = address;
-    let result = space.charged(|| turn.fill(&mut at, address + size, fault.wide()));
-    if at == address {
-        return result;
-    }
-    mirror.count(Event::Faults, 1);
-    Ok(())
+    space.charged(|| turn.serve(fault))
+}
+
+/// The same, if it is no worse for the calling process than touching the pages itself. A failure
+/// leaves no trace, and says nothing of what [`handle`] would find.
+pub(crate) fn handle_if_cheap(mirror: &Mirror<Odp>, fault: &PageFault) -> Result {
+    let space = mirror.enter().and_then(Space::hurried);
+    let space = space.filter(|_| !mirror.may_inject_delay()).ok_or(EAGAIN)?;
+    let mut turn = Turn {
+        mirror,
+        space: &space,
+        write: fault.write,
+        event: Event::FaultedPages,
+        delay: false,
+        waits: None,
+    };
+    turn.serve(fault).inspect(|()| announce(mirror, fault))
 }
 
 /// The part of the addresses from `at` to `end` that one call of [`prefetch`] takes on.

@@ -111,7 +111,7 @@ impl Job {
         let first = !self.background.xchg(true, Relaxed);
         let (result, rule) = match &self.kind {
             JobKind::Pages(mirror, fault) => (
-                handler::handle(mirror, fault, first, Some(waits)),
+                handler::handle(mirror, fault, first, waits),
                 Rule::NotMapped,
             ),
             JobKind::Remap(buffer) => (map_buffer(buffer), Rule::Revoked),
@@ -138,24 +138,21 @@ impl Job {
         false
     }
 
-    /// Gives a job that is in no queue its first turn, if that is no worse for the calling process
-    /// than touching the pages itself. Says whether that ended it. Sleeps.
-    pub(super) fn serve_if_cheap(&self) -> bool {
+    /// Ends a job that is in no queue, if the calling process can do so cheaply. Sleeps.
+    pub(super) fn serve_if_cheap(&self) -> Result {
         let JobKind::Pages(mirror, fault) = &self.kind else {
-            return false;
+            return Err(EAGAIN);
         };
-        if mirror.may_inject_delay() || !mirror.is_callers_own(fault.address) {
-            return false;
-        }
-        self.background.store(true, Relaxed);
-        // A worker finds out what an error comes to.
-        let served = handler::handle(mirror, fault, true, None);
-        served.map(|()| self.finish(Ok(()))).is_ok()
+        handler::handle_if_cheap(mirror, fault).map(|()| self.finish(Ok(())))
     }
 
     /// Has `waker` woken once when the job ends, or now if it has.
     pub(super) fn watch(&self, waker: Arc<dyn Wake>) {
         self.progress.with(|progress| {
+            // Nobody would take it out again, and the job may be dropped under a spinlock.
+            if self.abandoned.load(Relaxed) {
+                return Some(waker);
+            }
             if progress.outcome.is_some() {
                 waker.wake();
             }

@@ -196,7 +196,7 @@ impl<Q: SendQueue> Outstanding<Q> {
     }
 
     #[inline(always)]
-fn take(&mut self, ah: impl FnOnce(u32) -> Option<Destination>) -> Option<()> {
+    fn take(&mut self, ah: impl FnOnce(u32) -> Option<Destination>) -> Option<()> {
         let room = self.room_of(self.entries.tail());
         let request = self
             .source
@@ -211,7 +211,7 @@ fn take(&mut self, ah: impl FnOnce(u32) -> Option<Destination>) -> Option<()> {
 
     /// Ends the oldest request. Its slot is free before its completion can be seen.
     #[inline(always)]
-pub(super) fn pop(&mut self) {
+    pub(super) fn pop(&mut self) {
         let Some(Entry { request, progress }) = self.front() else {
             return;
         };

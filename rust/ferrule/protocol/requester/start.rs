@@ -20,7 +20,7 @@ use rdma::ib::Status;
 impl<P: Platform> Sq<P> {
     /// Returns the request that is being sent, after starting it if it is new.
     #[inline(always)]
-pub(super) fn start(&mut self, cx: impl Keys) -> Result<Wqe, Blocked> {
+    pub(super) fn start(&mut self, cx: impl Keys) -> Result<Wqe, Blocked> {
         let Entry { request, progress } = *self.outstanding.unsent().ok_or(Blocked)?;
         let psns = match progress {
             Progress::Started(psns) => psns,
@@ -41,7 +41,7 @@ pub(super) fn start(&mut self, cx: impl Keys) -> Result<Wqe, Blocked> {
 
     /// Why `request` must wait for earlier ones to complete, if it must.
     #[inline(always)]
-pub(super) fn held_by(&self, request: &Request) -> Option<Waiting> {
+    pub(super) fn held_by(&self, request: &Request) -> Option<Waiting> {
         let (due, allowed) = (
             self.outstanding.responses_due(),
             self.settings.max_rd_atomic.max(1),
@@ -58,7 +58,7 @@ pub(super) fn held_by(&self, request: &Request) -> Option<Waiting> {
     /// Checks a new request and says how many sequence numbers it takes. One that takes none
     /// changes a key of this side, and is carried out here.
     #[inline(always)]
-fn admit(&mut self, cx: impl Keys, request: &Request) -> Result<u32, Blocked> {
+    fn admit(&mut self, cx: impl Keys, request: &Request) -> Result<u32, Blocked> {
         use Status::{LocalOperation, LocalProtection, WindowBind};
 
         let (position, len) = (self.outstanding.next(), request.len);

@@ -299,7 +299,7 @@ impl Executor {
     }
 
     #[inline(always)]
-fn close(
+    fn close(
         &mut self,
         cx: impl Keys,
         message: &Message,

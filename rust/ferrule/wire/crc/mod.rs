@@ -12,7 +12,10 @@ use kernel::{
     sync::atomic::{Atomic, Relaxed},
     time::{Instant, Monotonic},
 };
-use rdma::{base::sync::{read_once, Bh}, soft::net::crc32_le};
+use rdma::{
+    base::sync::{read_once, Bh},
+    soft::net::crc32_le,
+};
 
 pub(super) use portable::{folded, short};
 

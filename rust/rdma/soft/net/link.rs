@@ -11,7 +11,10 @@ use super::{
     socket::{Meter, Tunnel},
     Flow, GsoBatch, Handler, NetDevice, Verdict,
 };
-use crate::base::{rcu, sync::{read_once, Bh}};
+use crate::base::{
+    rcu,
+    sync::{read_once, Bh},
+};
 use core::{net::IpAddr, ptr::null_mut};
 use kernel::{
     prelude::*,

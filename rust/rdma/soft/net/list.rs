@@ -2,7 +2,10 @@
 
 //! A short list that changes under the RTNL lock, and that the packet path reads without one.
 
-use crate::base::{netdev::Rtnl, sync::{read_once, Bh}};
+use crate::base::{
+    netdev::Rtnl,
+    sync::{read_once, Bh},
+};
 use core::{marker::PhantomData, ptr::null_mut};
 use kernel::{
     prelude::*,

@@ -24,8 +24,8 @@ use crate::{
     protocol::{
         backlog::Backlog,
         context::{Batch, Context, Network, Platform},
-        page_wait::PageWait,
         ecn::{self, Notifier},
+        page_wait::PageWait,
         responder::Ends,
         Budget, Turn,
     },

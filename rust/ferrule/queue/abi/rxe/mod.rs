@@ -12,7 +12,7 @@ use super::{
     RecvWqe, Reply,
 };
 use kernel::prelude::*;
-use layout::{AhReply, Cqe, MapInfo, QpReply, RecvHeader, Lengths, SrqReply};
+use layout::{AhReply, Cqe, Lengths, MapInfo, QpReply, RecvHeader, SrqReply};
 use rdma::{
     base::Span,
     verbs::{Completion, Udata},
