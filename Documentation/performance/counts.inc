@@ -7,17 +7,29 @@ Instructions
 ===================================  ==========  =========  =========  =========
 For each                             libferrule  Stock      rxe        siw
 ===================================  ==========  =========  =========  =========
-One device, 8 B WRITE                4,411       5,413      19,416     11,898
-One device, 8 B WRITE, lists of 16   3,179       3,520      8,291      10,318
-One device, 8 B READ                 4,350       5,352      19,475     22,517
-One device, 1 MiB WRITE              412,302     456,146    2,853,912  1,070,694
-One device, 1 MiB READ               412,188     456,059    2,749,357  1,254,194
-Across veth, 8 B WRITE               16,700      17,618     25,425     12,203
-Across veth, 8 B WRITE, lists of 16  11,240      11,574     14,278     10,611
-Across veth, 8 B READ                17,572      18,485     25,463     22,937
-Across veth, 1 MiB WRITE             2,804,244   2,803,542  3,636,576  2,102,988
-Across veth, 1 MiB READ              2,825,206   2,826,676  3,562,678  3,182,241
+One device, 8 B WRITE                3,767       4,505      19,418     11,907
+One device, 8 B WRITE, lists of 16   2,574       2,657      8,293      10,320
+One device, 8 B READ                 3,736       4,486      19,475     22,521
+One device, 1 MiB WRITE              410,442     425,108    2,852,701  1,070,398
+One device, 1 MiB READ               410,352     424,292    2,767,653  1,254,460
+Across veth, 8 B WRITE               15,676      16,332     25,407     12,217
+Across veth, 8 B WRITE, lists of 16  10,338      10,415     14,278     10,609
+Across veth, 8 B READ                16,297      16,966     25,459     22,934
+Across veth, 1 MiB WRITE             2,664,631   2,663,617  3,635,973  2,101,236
+Across veth, 1 MiB READ              2,675,751   2,676,187  3,558,256  3,182,179
 ===================================  ==========  =========  =========  =========
+
+Copies of the payload
+---------------------
+
+========================  ==========  =====  ===  ===
+For each                  libferrule  Stock  rxe  siw
+========================  ==========  =====  ===  ===
+One device, 1 MiB WRITE   1           1      2    2
+One device, 1 MiB READ    1           1      2    1
+Across veth, 1 MiB WRITE  2           2      2    2
+Across veth, 1 MiB READ   2           2      2    1
+========================  ==========  =====  ===  ===
 
 System calls
 ------------
@@ -46,7 +58,7 @@ For each                             libferrule  Stock  rxe   siw
 One device, 8 B WRITE                0           0      2     0.02
 One device, 8 B WRITE, lists of 16   0           0      0.12  0.01
 One device, 8 B READ                 0           0      2     1
-One device, 1 MiB WRITE              0           0      2     0.5
+One device, 1 MiB WRITE              0           0      2.5   0.5
 One device, 1 MiB READ               0           0      4.5   1
 Across veth, 8 B WRITE               0           0      2     0.02
 Across veth, 8 B WRITE, lists of 16  0           0      0.12  0.01
