@@ -202,14 +202,15 @@ impl<'a> Keys for Cx<'a> {
         self.pair.grant.admit(who.pd, range, need).map(drop)
     }
 
-    fn hold(self, who: &Accessor, range: Range, need: Need, max: u32) -> Lookup<Hold<'a>, NoFault> {
-        match self.pair.grant.admit(who.pd, range, need) {
-            Ok(offset) => {
-                let span = Span(&self.pair.memory).skip(offset as usize);
-                Lookup::Held(Hold(span.take(range.len.min(max) as usize)))
-            }
-            Err(refusal) => Lookup::Refused(refusal),
-        }
+    fn hold(self, _: &Accessor, _: Range, _: Need, _: u32) -> Lookup<Hold<'a>, NoFault> {
+        panic!("a key is refused");
+    }
+
+    #[inline(always)]
+    fn hold_at_once(self, who: &Accessor, range: Range, need: Need, max: u32) -> Option<Hold<'a>> {
+        let offset = self.pair.grant.allow(who.pd, range, need).ok()?;
+        let span = Span(&self.pair.memory).skip(offset as usize);
+        Some(Hold(span.take(range.len.min(max) as usize)))
     }
 
     fn watch(self, _: &NoFault) {
