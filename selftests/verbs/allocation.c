@@ -16,6 +16,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "mapping.h"
 #include "spare.h"
 
 #define DEBUGFS "/sys/kernel/debug/"
@@ -326,9 +327,8 @@ static int prefetch(void)
 }
 
 /* The bytes arrive or the request fails; it never hangs, and never reports false success. */
-static int write_into(enum paging paging)
+static int write_into(struct buffer *target)
 {
-	struct buffer *target = buffer_new(device, paging, SIZE);
 	struct ibv_sge local = local_at(from, 0, SIZE);
 	struct ibv_send_wr request = make_request(pair.a, IBV_WR_RDMA_WRITE, &local,
 						  remote_at(target, 0)), *bad;
@@ -352,17 +352,32 @@ static int write_into(enum paging paging)
 
 static int write_pinned(void)
 {
-	return write_into(PINNED);
+	return write_into(buffer_new(device, PINNED, SIZE));
 }
 
 static int write_cold(void)
 {
-	return write_into(IMPLICIT);
+	return write_into(buffer_new(device, IMPLICIT, SIZE));
+}
+
+/* libferrule's doorbell would take a fault in anonymous memory itself. */
+static int write_for_worker(void)
+{
+	void *memory;
+	int file;
+
+	if (!own_provider())
+		return write_cold();
+	file = memory_file(SIZE);
+	memory = map_shared(NULL, SIZE, file, 0);
+	close(file);
+	return write_into(buffer_over(device, IMPLICIT, memory, SIZE));
 }
 
 static int (*step)(void);
 
-static void fail_each(void)
+/* Returns how many allocations there were. */
+static unsigned int fail_each(void)
 {
 	unsigned int refusals = 0;
 
@@ -378,24 +393,31 @@ static void fail_each(void)
 			FAIL("%s", strerror(error));
 	}
 	ktap_note("%u allocations, of which %u gave an error", nth - 2, refusals);
-	CHECK_GE(nth - 2, 1);
+	return nth - 2;
 }
 
 static void in_this_thread(void)
 {
 	set_up();
 	aim_at_this_thread();
-	fail_each();
+	CHECK_GE(fail_each(), 1);
 	check_nothing_is_left();
 }
 
 static void in_the_workers(void)
 {
+	unsigned int allocations = 0;
+
 	set_up();
-	/* Workers are started on demand. */
-	write_cold();
-	aim_at_workers();
-	fail_each();
+	/* Workers are started on demand, and a new one is not aimed at. */
+	for (int try = 0; try < 5 && !allocations; try++) {
+		while (thread_count)
+			close(threads[--thread_count]);
+		write_for_worker();
+		aim_at_workers();
+		allocations = fail_each();
+	}
+	CHECK_GE(allocations, 1);
 	check_nothing_is_left();
 }
 
@@ -448,7 +470,7 @@ int main(void)
 {
 	spare_nothing(true);
 	RUN(write_cold, in_this_thread, "posting to a cold page");
-	RUN(write_cold, in_the_workers, "handling a page fault");
+	RUN(write_for_worker, in_the_workers, "handling a page fault");
 	if (!read_number(LOCAL_COPY_PARAMETER)) {
 		RUN(write_pinned, in_this_thread, "sending packets");
 	} else {
