@@ -2,8 +2,12 @@
 /*
  * The kernel can swap out what the device has used, and the device gets it back.
  *
- * ferrule-run: machine=swap timeout=900
- * ferrule-run: machine=swap module="local_copy=0" timeout=900
+ * With memory cgroups, reclaim refills the inactive list by statistics that can be seconds old.
+ * A fast stream empties that list sooner, and if no file pages are left either, Linux 7.2 calls
+ * the OOM killer with swap still free. A process that only touches the pages meets the same end.
+ *
+ * ferrule-run: machine=swap boot="cgroup_disable=memory" timeout=900
+ * ferrule-run: machine=swap boot="cgroup_disable=memory" module="local_copy=0" timeout=900
  */
 #include <sched.h>
 #include <string.h>
