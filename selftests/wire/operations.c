@@ -64,6 +64,12 @@ static void impaired(void)
 	before = recoveries(pair);
 	for (unsigned long round = 0; round < scaled(1, 3) || recoveries(pair) == before; round++) {
 		CHECK_LE(round, 20);
+		/*
+		 * rxe can complete a request that it is still sending again. The QP then
+		 * fails when the round releases its buffers.
+		 */
+		if (round && !strcmp(kinds[requester], "rxe"))
+			pair = pair_between(a, b, &options);
 		/* rxe cannot repeat a READ once empty ones and others are mixed on a QP. */
 		if (read && !strcmp(kinds[!requester], "rxe"))
 			check_messages(pair, operation.opcode, 1, 30);
