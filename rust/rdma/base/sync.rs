@@ -99,7 +99,14 @@ pub fn smp_wmb() {
 pub fn read_once<T: AtomicType>(atomic: &Atomic<T>) -> T {
     // SAFETY: The value is aligned and no wider than a word, so a volatile read of it is atomic in
     // the kernel's memory model.
-    unsafe { atomic.as_ptr().read_volatile() }
+    let value = unsafe { atomic.as_ptr().read_volatile() };
+    // LTO may break an address dependency, so arm64's `READ_ONCE` is then an acquire. On arm64
+    // this barrier orders later stores too.
+    if cfg!(all(CONFIG_ARM64, CONFIG_LTO)) {
+        // SAFETY: It has no preconditions.
+        unsafe { kernel::bindings::smp_rmb() };
+    }
+    value
 }
 
 /// A spinlock that softirqs take too, so that every holder has bottom halves off.
