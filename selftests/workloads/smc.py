@@ -27,6 +27,8 @@ CONTIGUOUS, VIRTUAL = 0, 1
 def connection(port):
     if NODE == 0:
         with socket.socket(proto=IPPROTO_SMC) as listener:
+            # The run before this one may have left the port in TIME_WAIT.
+            listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             listener.bind((ADDRESS, port))
             listener.listen()
             listener.settimeout(TIMEOUT)
