@@ -217,6 +217,8 @@ class Testbed:
             head -n 200 $leaks
             exit 1
             """,
+            # The guests scan at once, and may share few of the host's CPUs.
+            _SETUP_SECONDS * len(self._guests),
         )
 
 
