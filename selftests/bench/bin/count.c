@@ -206,7 +206,7 @@ static double events_of_slice(struct transfer *transfer, int posts, const char *
 static double marked_bytes(unsigned char value)
 {
 	FILE *stream = fopen("/sys/module/ferrule_bench/parameters/mark", "w");
-	double bytes;
+	double bytes = 0;
 
 	bench_require(stream && fprintf(stream, "%u", value) > 0 && !fclose(stream), "the mark");
 	stream = fopen(MARKED, "r");
