@@ -65,10 +65,10 @@ static void impaired(void)
 	for (unsigned long round = 0; round < scaled(1, 3) || recoveries(pair) == before; round++) {
 		CHECK_LE(round, 20);
 		/*
-		 * rxe can complete a request that it is still sending again. The QP then
-		 * fails when the round releases its buffers.
+		 * When a round releases its buffers, rxe may still be sending a request
+		 * again, or have yet to get the duplicate of a READ. Either fails its QP.
 		 */
-		if (round && !strcmp(kinds[requester], "rxe"))
+		if (round && !strcmp(kinds[RIGHT], "rxe") && (requester == RIGHT || read))
 			pair = pair_between(a, b, &options);
 		/* rxe cannot repeat a READ once empty ones and others are mixed on a QP. */
 		if (read && !strcmp(kinds[!requester], "rxe"))
