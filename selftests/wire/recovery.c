@@ -288,6 +288,25 @@ static void duplicate_before_a_read(void)
 	expect_answer(1, ACK);
 }
 
+static void duplicate_after_deregistration(void)
+{
+	struct buffer *source;
+	struct packet request;
+
+	connect_peer(IBV_QPT_RC, 0);
+	source = buffer_new(device, PINNED, 8);
+	packet_start(&request, READ_REQUEST, qpn, psn);
+	packet_put_reth(&request, remote_at(source, 0), 8);
+	peer_send(&peer, &request);
+	expect_packets(0, 1);
+	buffer_free(source);
+	peer_send(&peer, &request);
+	expect_answer(0, NAK_ACCESS);
+	CHECK_EQ(endpoint_state(endpoint), IBV_QPS_RTS);
+	send_write(1);
+	expect_answer(1, ACK);
+}
+
 /* A queue that takes one packet in 40 ms keeps the responder busy while the WRITEs arrive. */
 static void full_backlog(void)
 {
@@ -334,6 +353,7 @@ int main(void)
 	ktap_run(uc_claims_no_ecn, "UC claims no ECN");
 	ktap_run(reserved_opcode, "a reserved RC opcode gets a NAK");
 	ktap_run(duplicate_before_a_read, "a duplicate's ACK stops before a later READ");
+	ktap_run(duplicate_after_deregistration, "a duplicate READ of a released key spares the QP");
 	ktap_run(full_backlog, "responses wait for the qdisc, and a full backlog ends in a NAK");
 	cable_destroy();
 	return ktap_done();
