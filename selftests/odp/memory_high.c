@@ -51,6 +51,8 @@ static void stays_near_the_limit(void)
 	huge = cgroup_field(CGROUP, "memory.stat", "anon_thp");
 	CHECK_SYS(kill(child, SIGKILL));
 	CHECK_SYS(waitpid(child, NULL, 0));
+	/* A throttled worker finishes its turn first, and its pages would count in a later test. */
+	WAIT_FOR(!cgroup_field(CGROUP, "memory.stat", "anon"));
 	/* With 64 KiB pages none would fit, and it is small pages that are throttled. */
 	if (!huge && TRANSPARENT_PAGE < HIGH)
 		ktap_skip("no transparent huge page was free");
