@@ -47,6 +47,8 @@ def perftest(command: str) -> None:
     command += f" -F -n {ITERATIONS}"
     with stock.moving_data():
         if " -R" in command:
+            # perftest listens a second time only after it has told the client to connect.
+            # If the host stalls the server just then, the client is rejected with reason 8.
             output = stock.over_cm(f"{command} -d {DEVICE}", f"{command} -d {DEVICE} {ADDRESS}")
         else:
             output = links.client_server(command)
