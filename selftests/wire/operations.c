@@ -55,6 +55,7 @@ static void impaired(void)
 	struct device *a = side_open(requester, false), *b = side_open(!requester, false);
 	struct qp_options options = traffic_options(IBV_QPT_RC);
 	bool read = operation.opcode == IBV_WR_RDMA_READ;
+	bool reads_from_rxe = read && !strcmp(kinds[!requester], "rxe");
 	struct pair pair;
 	uint64_t before;
 
@@ -68,10 +69,10 @@ static void impaired(void)
 		 * When a round releases its buffers, rxe may still be sending a request
 		 * again, or have yet to get the duplicate of a READ. Either fails its QP.
 		 */
-		if (round && !strcmp(kinds[RIGHT], "rxe") && (requester == RIGHT || read))
+		if (round && (!strcmp(kinds[requester], "rxe") || reads_from_rxe))
 			pair = pair_between(a, b, &options);
 		/* rxe cannot repeat a READ once empty ones and others are mixed on a QP. */
-		if (read && !strcmp(kinds[!requester], "rxe"))
+		if (reads_from_rxe)
 			check_messages(pair, operation.opcode, 1, 30);
 		else
 			check_operation(pair, operation.opcode, 30);
