@@ -122,6 +122,8 @@ static void transparent_huge_pages(void)
 
 	CHECK_SYS(madvise(memory, 2 * TRANSPARENT_PAGE, MADV_HUGEPAGE));
 	start(memory, 2 * HUGE_PAGE);
+	/* A fault settles for small pages if it finds no huge one: 512 MiB, with 64 KiB pages. */
+	WAIT_FOR(!madvise(memory, TRANSPARENT_PAGE, MADV_COLLAPSE));
 	CHECK_GE(huge_bytes(), TRANSPARENT_PAGE);
 	check_buffer(region, 1);
 	check_copy_on_write();
