@@ -6,9 +6,10 @@
 #include "peer.h"
 
 enum { CNP = 0x81, CNP_RESERVED = 16, BECN = 0x40, RESERVED_OPCODE = 0x15 };
+enum { ACK_REQUEST_BYTE = 8 };
 enum { NAK_INVALID = 0x61, NAK_ACCESS };
 enum { ECT_0 = 2, CE = 3, CLASS = 104 };
-enum { PACKETS = 256, SIZE = PACKETS * PAGE, FIRST_WINDOW = 10, QUIET_MS = 300 };
+enum { PACKETS = 256, SIZE = PACKETS * PAGE, FIRST_WINDOW = 10, QUIET_MS = 300, ECHOES = 3 };
 
 static struct peer peer;
 static struct device *device;
@@ -123,6 +124,29 @@ static void gaps_are_filled(void)
 		CHECK_EQ(buffer->data[index], index + 1);
 	/* Once more, unasked, for a requester that was still going back. */
 	expect_answer(7, ACK);
+}
+
+/* The second time, the packet that would ask for an ACK is lost. */
+static void an_overtaking_ack_is_repeated(void)
+{
+	static const uint8_t page[PAGE];
+	struct packet first, last;
+
+	connect_peer(IBV_QPT_RC, 0);
+	packet_start(&first, WRITE_FIRST, qpn, psn);
+	first.bytes[ACK_REQUEST_BYTE] = 0;
+	packet_put_reth(&first, remote_at(buffer, 0), 2 * PAGE);
+	packet_put_payload(&first, page, PAGE);
+	packet_start(&last, WRITE_LAST, qpn, psn + 1);
+	packet_put_payload(&last, page, PAGE);
+	peer_send(&peer, &first);
+	peer_send(&peer, &last);
+	expect_answer(1, ACK);
+	expect_packets(0, 0);
+	peer_send(&peer, &first);
+	for (int echo = 0; echo < ECHOES; echo++)
+		expect_answer(1, ACK);
+	expect_packets(0, 0);
 }
 
 static void nothing_is_kept_for_a_peer_that_goes_back(void)
@@ -342,6 +366,7 @@ int main(void)
 {
 	cable_create("ferrule", NULL);
 	ktap_run(gaps_are_filled, "packets after a gap are kept, and wait their turn");
+	ktap_run(an_overtaking_ack_is_repeated, "a message that is begun again gets its ACK again");
 	ktap_run(nothing_is_kept_for_a_peer_that_goes_back, "a peer that goes back is recognised");
 	ktap_run(one_packet_repairs_a_gap, "a peer that keeps packets gets only the lost one again");
 	ktap_run(a_card_gets_the_rest_again, "a peer that keeps none gets the rest again");

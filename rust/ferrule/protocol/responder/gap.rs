@@ -22,8 +22,8 @@ use kernel::time::Delta;
 /// How long packets are kept for a requester that does not fill the gap before them.
 const GAP_WAIT: Delta = Delta::from_secs(2);
 
-/// The ACK that covers kept packets is repeated this often, this far apart, while nothing new comes.
-/// rxe may get it while it is still sending them again, and then neither completes nor retries.
+/// An ACK that may overtake packets is repeated this often, this far apart, while nothing new comes.
+/// If rxe gets it while it is still sending them again, it neither completes nor retries.
 const ECHOES: u8 = 3;
 const ECHO_WAIT: Delta = Delta::from_millis(30);
 
@@ -92,13 +92,28 @@ impl<P: Platform> Responder<P> {
 
     /// Acknowledges all that has been placed, and sees to `left` echoes of that.
     fn close_gap(&mut self, cx: impl Context<P>, left: u8) {
-        let (end, next) = (self.next_psn(), cx.now() + ECHO_WAIT);
         if let Some(answers) = &mut self.answers {
             answers.took(Told::Everything);
-            answers.ack(cx, &self.executor, end);
+            answers.ack(cx, &self.executor, self.executor.expected());
         }
+        self.echo(cx, left);
+    }
+
+    fn echo(&mut self, cx: impl Context<P>, left: u8) {
+        let (end, next) = (self.next_psn(), cx.now() + ECHO_WAIT);
         self.gap = Gap::Closed { end, next, left };
         cx.wake_at(Half::Responder, next);
+    }
+
+    /// Packet `psn` has come again, and more of its message follows: the last ACK may overtake that.
+    pub(super) fn echo_after(&mut self, cx: impl Context<P>, psn: Psn) {
+        let (told, end) = (self.answers.as_ref().map(|a| a.told()), self.next_psn());
+        if told == Some(Told::Everything)
+            && !matches!(self.gap, Gap::Dropped)
+            && self.history.next_after(psn, end) == end
+        {
+            self.echo(cx, ECHOES);
+        }
     }
 
     /// Says where things stand, now that no kept packet is due.

@@ -128,9 +128,14 @@ impl<P: Platform> Responder<P> {
     pub(super) fn repeat(&mut self, cx: impl Context<P>, packet: &Packet<'_>) {
         cx.count(Counter::DuplicateRequests, 1);
         self.explain_psn(cx, packet);
-        let (header, executor) = (&packet.header, &self.executor);
+        let header = &packet.header;
         self.habit.came_again(header.psn);
-        let Some(answers) = &self.answers else {
+        if let Op::Send { position, .. } | Op::Write { position, .. } = header.op {
+            if !position.is_last() {
+                self.echo_after(cx, header.psn);
+            }
+        }
+        let (Some(answers), executor) = (&self.answers, &self.executor) else {
             return;
         };
         match header.op {
