@@ -23,6 +23,8 @@ from lib import stock
 
 ITERATIONS = 20
 TRANSPORTS = {"send": "RC UC UD", "write": "RC UC", "read": "RC", "atomic": "RC"}
+# How the CM answers a connected and a datagram client for a port that nobody listens on.
+NO_LISTENER = r"RDMA_CM_EVENT_(REJECTED; error: 8|UNREACHABLE; error: 1)\."
 
 PERFTEST = [
     f"ib_{verb}_{kind} -c {transport}"
@@ -42,15 +44,28 @@ PINGPONG = [
 ]
 
 
+def over_cm(command: str, tries: int = 3) -> str:
+    """perftest listens a second time only after it has told the client to connect.
+
+    If the host stalls the server just then, the client is turned away, and its retry crashes.
+    """
+    try:
+        with stock.moving_data():
+            return stock.over_cm(f"{command} -d {DEVICE}", f"{command} -d {DEVICE} {ADDRESS}")
+    except ktap.Failure as failure:
+        if tries == 1 or not re.search(NO_LISTENER, str(failure)):
+            raise
+    ktap.note(f"{command}: the server was not listening yet")
+    return over_cm(command, tries - 1)
+
+
 def perftest(command: str) -> None:
     """The table of results has a row for all the iterations."""
     command += f" -F -n {ITERATIONS}"
-    with stock.moving_data():
-        if " -R" in command:
-            # perftest listens a second time only after it has told the client to connect.
-            # If the host stalls the server just then, the client is rejected with reason 8.
-            output = stock.over_cm(f"{command} -d {DEVICE}", f"{command} -d {DEVICE} {ADDRESS}")
-        else:
+    if " -R" in command:
+        output = over_cm(command)
+    else:
+        with stock.moving_data():
             output = links.client_server(command)
     ktap.check(re.search(r"^ *\d+ +\d+0 +\d+\.\d+", output, re.M), f"no result in:\n{output}")
 
