@@ -4,8 +4,9 @@
 import re
 
 # "Call Trace" is absent on purpose: injected faults print one.
+# A protection fault with "ip:" after it is a program's crash, not the kernel's.
 _REPORT = re.compile(
-    r"WARNING:|BUG:|kernel BUG at|Oops|general protection fault|Kernel panic|UBSAN:"
+    r"WARNING:|BUG:|kernel BUG at|Oops|general protection fault(?! ip:)|Kernel panic|UBSAN:"
     r"|rust_kernel: panicked|INFO: task .* blocked|INFO: rcu_\w+ (self-)?detected"
     r"|INFO: trying to register non-static key|DMA-API: .*(exceeded|disabling)"
     r"|unregister_netdevice: waiting|ref_tracker:|list_(add|del) corruption"

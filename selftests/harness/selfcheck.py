@@ -50,12 +50,16 @@ _REPORTS = [
     "WARNING: possible circular locking dependency detected",
     "BUG: KASAN: slab-use-after-free in f+0x1/0x2",
     "BUG: sleeping function called from invalid context at mm/slub.c:1",
+    "general protection fault, probably for non-canonical address 0xdead: 0000 [#1] SMP",
     "UBSAN: shift-out-of-bounds in a.c:1:2",
     "rust_kernel: panicked at rust/ferrule/lib.rs:1:1:",
     "INFO: task rmmod:1 blocked for more than 120 seconds.",
     "unregister_netdevice: waiting for veth0 to become free. Usage count = 2",
 ]
-_HARMLESS = "FAULT_INJECTION: forcing a failure.\nCall Trace:\ninfiniband fer0: set active"
+_HARMLESS = """FAULT_INJECTION: forcing a failure.
+Call Trace:
+infiniband fer0: set active
+traps: test[7] general protection fault ip:7f01 sp:7f02 error:0 in test[1,7f00+2]"""
 _AWKWARD = """echo "$HOME" '$(error x)' ${y} $$ `id` \\ # ; %\nsecond, line\\"""
 
 _FINDINGS = r"""link: fer0
