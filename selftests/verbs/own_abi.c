@@ -9,9 +9,12 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
+#include "cgroup.h"
 #include "rings.h"
 
 enum { KERNEL_REG_MR = 0x20 };
@@ -128,6 +131,38 @@ static void doorbell_file(void)
 	CHECK_EQ(refusal(FERRULE_IOC_RING, number), ENOENT);
 }
 
+/* Leaves a descriptor for the device's file and none for the doorbell. Returns the errno. */
+static int open_without_descriptor(void)
+{
+	int next = CHECK_SYS(dup(0));
+
+	close(next);
+	CHECK_SYS(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ next + 1, next + 1 }));
+	return ibv_open_device(device->context->device) ? 0 : errno;
+}
+
+/* The task of a process takes several KiB for as long as anything refers to it. */
+static void refused_context(void)
+{
+	enum { PROCESSES = 200 };
+
+	device = device_open();
+	cgroup_create("refused");
+	cgroup_enter("refused", 0);
+	for (int i = 0; i < PROCESSES; i++) {
+		pid_t child = CHECK_SYS(fork());
+		int status;
+
+		if (!child)
+			_exit(open_without_descriptor());
+		CHECK_SYS(waitpid(child, &status, 0));
+		CHECK_EQ(status, W_EXITCODE(EMFILE, 0));
+	}
+	cgroup_enter("", 0);
+	WAIT_FOR(cgroup_field("refused", "memory.stat", "slab_unreclaimable") < PROCESSES * 1024);
+	cgroup_remove("refused");
+}
+
 /* A doorbell moves 4 MiB, and leaves the rest of such a WRITE to a worker. */
 static void no_doorbell_while_awake(void)
 {
@@ -155,6 +190,7 @@ int main(void)
 	ktap_run(bad_entries, "a request cannot reach past its entry, or be the kernel's");
 	ktap_run(completion_layout, "a completion has 32 bytes, none of them stray");
 	ktap_run(doorbell_file, "a doorbell reaches only its context's QPs");
+	ktap_run(refused_context, "a process with no descriptor for a doorbell leaves nothing");
 	ktap_run(no_doorbell_while_awake, "a post needs no doorbell while a worker has the queue");
 	return ktap_done();
 }

@@ -4,7 +4,8 @@
 
 use super::{Device, Object, Provider, Udata};
 use bindings::{ib_ucontext, ib_udata};
-use kernel::{error::from_result, prelude::*};
+use core::ptr::{self, NonNull};
+use kernel::{error::from_result, prelude::*, sync::aref::ARef, task::Task};
 
 /// The verbs of user contexts.
 ///
@@ -68,6 +69,19 @@ pub(super) fn add_ops<T: ContextOps>(ops: &mut bindings::ib_device_ops) {
     ops.disassociate_ucontext = Some(Callbacks::<T>::disassociate);
 }
 
+/// Drops a refused context's reference to its task, which the core's `UVERBS_METHOD_GET_CONTEXT`
+/// forgets. The core's other paths drop it only if it is still there.
+///
+/// # Safety
+///
+/// `raw` is a context that the core has allocated and not yet published.
+unsafe fn release_task(raw: *mut ib_ucontext) {
+    // SAFETY: Nothing else can reach the context yet.
+    let task = unsafe { ptr::replace(&raw mut (*raw).res.task, ptr::null_mut()) };
+    // SAFETY: The field owned a reference, and `Task` is a transparent `task_struct`.
+    drop(NonNull::new(task).map(|task| unsafe { ARef::<Task>::from_raw(task.cast()) }));
+}
+
 struct Callbacks<T>(T);
 
 /// The core calls each of these with the arguments that `struct ib_device_ops` describes, on a
@@ -76,10 +90,11 @@ struct Callbacks<T>(T);
 impl<T: ContextOps> Callbacks<T> {
     unsafe extern "C" fn create(raw: *mut ib_ucontext, udata: *mut ib_udata) -> c_int {
         // SAFETY: The core allocated `size_ib_ucontext` bytes and set the device. Only a process
-        // makes a context, so `udata` is that of its call.
+        // makes a context, so `udata` is that of its call. The core publishes it after success.
         from_result(|| unsafe {
             let device = Device::<T>::from_raw((*raw).device);
-            Object::init(raw, device.create_context(Udata::new(udata))?);
+            let context = device.create_context(Udata::new(udata));
+            Object::init(raw, context.inspect_err(|_| release_task(raw))?);
             Ok(0)
         })
     }
