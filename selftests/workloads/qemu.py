@@ -68,7 +68,8 @@ def migrate(port, pin_all):
             wait_for(
                 lambda end=end: end("query-migrate")["status"] in ("completed", "failed"), "it"
             )
-            ktap.equal(end("query-migrate")["status"], "completed", "the migration")
+            state = end("query-migrate")
+            ktap.equal(state["status"], "completed", f"the migration ({state.get('error-desc')})")
         storage.same(memory.read_bytes(), data, "the new machine's memory")
 
 
