@@ -73,7 +73,7 @@ static struct packet sealed_write(uint32_t index, size_t offset, size_t length, 
 	packet_start(&packet, WRITE_ONLY, endpoint->qp->qp_num, endpoint->options.psn + index);
 	packet_put_reth(&packet, remote_at(target, offset), length);
 	packet_put_payload(&packet, pattern + offset, length);
-	packet.bytes[8] = 0;
+	packet.bytes[ACK_REQUEST_BYTE] = 0;
 	peer_seal(&peer, &packet, id);
 	return packet;
 }

@@ -206,7 +206,7 @@ static void batch_from_a_socket(void)
 		struct packet packet = write_packet(psn + i, i * EACH, EACH);
 
 		/* Only the last asks for an acknowledgement. */
-		packet.bytes[8] = i == COUNT - 1 ? 0x80 : 0;
+		packet.bytes[ACK_REQUEST_BYTE] = i == COUNT - 1 ? 0x80 : 0;
 		peer_seal(&peer, &packet, i);
 		memcpy(batch + length, packet.bytes, packet.length);
 		length += packet.length;

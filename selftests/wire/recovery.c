@@ -6,7 +6,6 @@
 #include "peer.h"
 
 enum { CNP = 0x81, CNP_RESERVED = 16, BECN = 0x40, RESERVED_OPCODE = 0x15 };
-enum { ACK_REQUEST_BYTE = 8 };
 enum { NAK_INVALID = 0x61, NAK_ACCESS };
 enum { ECT_0 = 2, CE = 3, CLASS = 104 };
 enum { PACKETS = 256, SIZE = PACKETS * PAGE, FIRST_WINDOW = 10, QUIET_MS = 300, ECHOES = 3 };

@@ -14,6 +14,7 @@ enum {
 	ROCE_PORT = 4791,
 	PEER_QPN = 0x123456,
 	BTH_LENGTH = 12,
+	ACK_REQUEST_BYTE = 8,
 	ICRC_LENGTH = 4,
 	PSN_MASK = 0xffffff,
 };
