@@ -25,7 +25,8 @@ def received(node):
 def all_to_all():
     before = [received(node) for node in range(NODES)]
     command = ["mpirun.mpich", "-n", NODES, "all-to-all", ROUNDS, *SIZES]
-    with traffic.carried(2 * EACH, remote=True):
+    # A rank destroys its queue pairs in MPI_Finalize while a slower one still sends to them.
+    with traffic.carried(2 * EACH, remote=True, peers_leave=True):
         output = run(command, env=ucp.environment("rc_verbs", False), timeout=280)
     for node in range(NODES):
         ktap.contains(output, f"rank {node} on ferrule{node} verified {EACH} bytes")

@@ -24,12 +24,14 @@ def carried(
     *,
     on_demand: bool = False,
     remote: bool = False,
+    peers_leave: bool = False,
     device: str = DEVICE,
     known: str | None = None,
 ) -> Iterator[None]:
     """The block must move `size` bytes or more, by the path that the module's settings imply.
 
     `on_demand` says that it must fault pages in, and `remote` that its peer is another device.
+    `peers_leave` says that they may close before its last sends, which then run out of retries.
     In the checking mode it must have no finding but the `known` one, which is a refused access.
     """
     before = counters.read(device)
@@ -45,8 +47,9 @@ def carried(
         total = moved["rcvd_bytes"]
         equal(moved.get("local_bytes", 0), 0, "local_bytes")
     check(total >= size, f"{device} carried {total} bytes of {size}: {moved}")
+    allowed = {"access_refused": bool(excused), "retry_exceeded_err": peers_leave}
     for name in _ERRORS:
-        if not (excused and name == "access_refused"):
+        if not allowed.get(name):
             equal(moved.get(name, 0), 0, name)
     if ferrule:
         equal(moved["page_faults"] > 0, on_demand, "whether pages were faulted in")
