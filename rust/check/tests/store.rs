@@ -29,6 +29,13 @@ fn the_map_agrees_with_the_standard_one() {
             theirs.insert(key, step);
         }
     }
+    let mut left: Vec<_> = ours.iter().map(|(key, value)| (key, *value)).collect();
+    while let Some((key, value)) = left.pop() {
+        assert_eq!(theirs.remove(&key), Some(value));
+        assert_eq!(ours.remove(key), Some(value));
+        assert_eq!(ours.iter().count(), left.len());
+    }
+    assert!(theirs.is_empty());
 }
 
 #[test]

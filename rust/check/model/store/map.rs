@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! A hash table.
+//!
+//! Its entries lie side by side, and those of one bucket are chained by their indices. So an entry
+//! needs no allocation of its own, which is dear under KASAN and kmemleak, and a walk over a table
+//! that was once large costs only as much as is left in it.
 
-use super::{
-    table::{append, Block, Table},
-    NoMemory,
-};
+use super::{table::Table, NoMemory};
+use core::mem::replace;
 
 /// What a [`Map`] can be indexed by.
 pub trait Key: Copy + Eq {
@@ -31,102 +33,133 @@ impl<A: Key, B: Key> Key for (A, B) {
     }
 }
 
+/// The index of an entry, or [`END`].
+type Link = usize;
+
+/// Ends a chain. No entry has this index.
+const END: Link = usize::MAX;
+
+struct Entry<K, V> {
+    key: K,
+    value: V,
+    next: Link,
+}
+
 /// A hash table.
 pub struct Map<K, V> {
-    /// None, or a power of two.
-    buckets: Table<Block<(K, V)>>,
-    len: usize,
+    entries: Table<Entry<K, V>>,
+    /// The first entry of each chain. There are none, or a power of two.
+    buckets: Table<Link>,
 }
 
 impl<K, V> Default for Map<K, V> {
     fn default() -> Self {
-        let buckets = Table::default();
-        Self { buckets, len: 0 }
+        let (entries, buckets) = Default::default();
+        Self { entries, buckets }
     }
 }
 
 impl<K: Key, V> Map<K, V> {
-    fn index(&self, key: K) -> usize {
+    fn bucket(&self, key: K) -> usize {
         let mixed = (key.bits() ^ key.bits() >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
         mixed as usize & self.buckets.len().wrapping_sub(1)
     }
 
-    fn place(&mut self, key: K, value: V) -> Result<(), NoMemory> {
-        let index = self.index(key);
-        let bucket = self.buckets.get_mut(index).ok_or(NoMemory)?;
-        append(bucket, (key, value))?;
-        self.len += 1;
-        Ok(())
+    fn find(&self, key: K) -> Option<(Link, &Entry<K, V>)> {
+        let mut index = *self.buckets.get(self.bucket(key))?;
+        loop {
+            let entry = self.entries.get(index)?;
+            if entry.key == key {
+                return Some((index, entry));
+            }
+            index = entry.next;
+        }
+    }
+
+    /// Puts the entry at `index` at the head of its chain.
+    fn link(&mut self, index: Link) -> Option<()> {
+        let bucket = self.bucket(self.entries.get(index)?.key);
+        self.entries.get_mut(index)?.next = replace(self.buckets.get_mut(bucket)?, index);
+        Some(())
+    }
+
+    /// Takes the entry at `index` out of its chain.
+    fn unlink(&mut self, index: Link) -> Option<()> {
+        let &Entry { key, next, .. } = self.entries.get(index)?;
+        let mut link = self.buckets.get_mut(self.bucket(key))?;
+        while *link != index {
+            let earlier = *link;
+            link = &mut self.entries.get_mut(earlier)?.next;
+        }
+        *link = next;
+        Some(())
     }
 
     fn grow(&mut self) -> Result<(), NoMemory> {
-        let size = (self.buckets.len() * 2).max(8);
         let mut buckets = Table::default();
-        for _ in 0..size {
-            buckets.push(Block::new())?;
+        for _ in 0..(self.buckets.len() * 2).max(8) {
+            buckets.push(END)?;
         }
-        let mut old = core::mem::replace(self, Self { buckets, len: 0 });
-        while let Some(bucket) = old.buckets.pop() {
-            for (key, value) in bucket {
-                self.place(key, value)?;
-            }
+        self.buckets = buckets;
+        for index in 0..self.len() {
+            self.link(index);
         }
         Ok(())
     }
 
-    /// Adds or replaces an entry. A failure may lose others.
+    /// Adds or replaces an entry.
     pub fn insert(&mut self, key: K, value: V) -> Result<(), NoMemory> {
         if let Some(old) = self.get_mut(key) {
             *old = value;
             return Ok(());
         }
-        if self.len >= self.buckets.len() {
+        let (index, next) = (self.len(), END);
+        if index >= self.buckets.len() {
             self.grow()?;
         }
-        self.place(key, value)
+        self.entries.push(Entry { key, value, next })?;
+        self.link(index);
+        Ok(())
     }
 
     /// The value of `key`.
     pub fn get(&self, key: K) -> Option<&V> {
-        let bucket = self.buckets.get(self.index(key))?;
-        Some(&bucket.iter().find(|entry| entry.0 == key)?.1)
+        let (_, entry) = self.find(key)?;
+        Some(&entry.value)
     }
 
     /// The value of `key`, to be changed.
     pub fn get_mut(&mut self, key: K) -> Option<&mut V> {
-        let index = self.index(key);
-        let bucket = self.buckets.get_mut(index)?;
-        Some(&mut bucket.iter_mut().find(|entry| entry.0 == key)?.1)
+        let (index, _) = self.find(key)?;
+        Some(&mut self.entries.get_mut(index)?.value)
     }
 
-    /// Takes the entry of `key` out.
+    /// Takes the entry of `key` out. The last entry moves into its place.
     pub fn remove(&mut self, key: K) -> Option<V> {
-        let index = self.index(key);
-        let bucket = self.buckets.get_mut(index)?;
-        let position = bucket.iter().position(|entry| entry.0 == key)?;
-        let last = bucket.len() - 1;
-        bucket.swap(position, last);
-        self.len -= 1;
-        Some(bucket.pop()?.1)
+        let (index, _) = self.find(key)?;
+        let last = self.len() - 1;
+        self.unlink(index);
+        if index == last {
+            return Some(self.entries.pop()?.value);
+        }
+        self.unlink(last);
+        let moved = self.entries.pop()?;
+        let removed = replace(self.entries.get_mut(index)?, moved);
+        self.link(index);
+        Some(removed.value)
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.len
+        self.entries.len()
     }
 
     /// Its entries, in no particular order.
     pub fn iter(&self) -> impl Iterator<Item = (K, &V)> {
-        self.buckets
-            .iter()
-            .flatten()
-            .map(|(key, value)| (*key, value))
+        self.entries.iter().map(|entry| (entry.key, &entry.value))
     }
 
     /// As [`Map::iter`], with values that can be changed.
     pub fn iter_mut(&mut self) -> impl Iterator<Item = (K, &mut V)> {
-        self.buckets
-            .iter_mut()
-            .flatten()
-            .map(|(key, value)| (*key, value))
+        (self.entries.iter_mut()).map(|entry| (entry.key, &mut entry.value))
     }
 }

@@ -38,15 +38,26 @@ impl Extent {
 /// The logarithms of the cells' sizes. Two of the largest cells cover all addresses.
 const SHIFTS: [u32; 8] = [12, 15, 18, 21, 24, 28, 34, 63];
 
+/// The ranges that start in one cell. There is mostly one, which needs no allocation.
+struct Cell<V> {
+    oldest: (Extent, V),
+    later: Queue<(Extent, V)>,
+}
+
+impl<V> Cell<V> {
+    fn get(&self, index: usize) -> Option<&(Extent, V)> {
+        match index {
+            0 => Some(&self.oldest),
+            _ => self.later.get(index - 1),
+        }
+    }
+}
+
 /// The cells of one size that have something, by their numbers.
-type Cells<V> = Map<u64, Queue<(Extent, V)>>;
+type Cells<V> = Map<u64, Cell<V>>;
 
 /// Those of `cells`, of 2<sup>`shift`</sup> bytes each, in which a range can overlap `extent`.
-fn near<V>(
-    cells: &Cells<V>,
-    shift: u32,
-    extent: Extent,
-) -> impl Iterator<Item = &Queue<(Extent, V)>> {
+fn near<V>(cells: &Cells<V>, shift: u32, extent: Extent) -> impl Iterator<Item = &Cell<V>> {
     let mut numbers = (extent.start >> shift).saturating_sub(1)..(extent.end >> shift) + 1;
     // A long extent can span far more cells than there are in use.
     let is_long = numbers.end.saturating_sub(numbers.start) > cells.len() as u64;
@@ -85,22 +96,25 @@ impl<V> Ranges<V> {
     pub fn insert(&mut self, extent: Extent, value: V) -> Result<(), NoMemory> {
         let (cells, number) = self.place(extent);
         if let Some(cell) = cells.get_mut(number) {
-            return cell.push((extent, value));
+            return cell.later.push((extent, value));
         }
-        let mut cell = Queue::default();
-        cell.push((extent, value))?;
-        cells.insert(number, cell)
+        let (oldest, later) = ((extent, value), Queue::default());
+        cells.insert(number, Cell { oldest, later })
     }
 
     /// Takes out the oldest entry for just this `extent` whose value is `wanted`.
     pub fn remove(&mut self, extent: Extent, wanted: impl Fn(&V) -> bool) -> Option<V> {
         let (cells, number) = self.place(extent);
         let cell = cells.get_mut(number)?;
-        let index = (cell.iter()).position(|entry| entry.0 == extent && wanted(&entry.1))?;
-        let (_, value) = cell.remove(index)?;
-        if cell.is_empty() {
-            cells.remove(number);
-        }
+        let is_meant = |entry: &(Extent, V)| entry.0 == extent && wanted(&entry.1);
+        let (_, value) = if !is_meant(&cell.oldest) {
+            let index = cell.later.iter().position(is_meant)?;
+            cell.later.remove(index)?
+        } else if let Some(next) = cell.later.pop_front() {
+            core::mem::replace(&mut cell.oldest, next)
+        } else {
+            cells.remove(number)?.oldest
+        };
         Some(value)
     }
 
@@ -109,14 +123,15 @@ impl<V> Ranges<V> {
         let levels = self.levels.iter().zip(SHIFTS);
         let mut cells = levels.flat_map(move |(cells, shift)| near(cells, shift, extent));
         // More adapters in place of this loop would give symbols that are too long for objtool.
-        let mut entries = cells.next().map(Queue::iter);
+        let (mut cell, mut index) = (cells.next(), 0);
         core::iter::from_fn(move || loop {
-            match entries.as_mut()?.next() {
-                Some((filed, value)) if filed.overlap(extent).is_some() => {
-                    return Some((*filed, value));
-                }
-                Some(_) => {}
-                None => entries = cells.next().map(Queue::iter),
+            let Some((filed, value)) = cell?.get(index) else {
+                (cell, index) = (cells.next(), 0);
+                continue;
+            };
+            index += 1;
+            if filed.overlap(extent).is_some() {
+                return Some((*filed, value));
             }
         })
     }

@@ -6,21 +6,24 @@ use super::NoMemory;
 
 /// Elements in one allocation.
 #[cfg(MODULE)]
-pub(super) type Block<T> = kernel::alloc::KVec<T>;
+type Block<T> = kernel::alloc::KVec<T>;
 #[cfg(not(MODULE))]
-pub(super) type Block<T> = alloc::vec::Vec<T>;
+type Block<T> = alloc::vec::Vec<T>;
 
-/// Adds `item` to the end of `block`. It never sleeps.
+/// Adds `item` to the end of `block`. If that is full, its room doubles, or becomes `least` if that
+/// is more. It never sleeps.
 #[cfg(MODULE)]
-pub(super) fn append<T>(block: &mut Block<T>, item: T) -> Result<(), NoMemory> {
+fn append<T>(block: &mut Block<T>, item: T, least: usize) -> Result<(), NoMemory> {
     use kernel::alloc::flags::{__GFP_NOWARN, GFP_ATOMIC};
-    (block.push(item, GFP_ATOMIC | __GFP_NOWARN)).map_err(|_| NoMemory)
+    let (more, flags) = (least.saturating_sub(block.len()), GFP_ATOMIC | __GFP_NOWARN);
+    block.reserve(more, flags).map_err(|_| NoMemory)?;
+    block.push(item, flags).map_err(|_| NoMemory)
 }
 
 #[cfg(not(MODULE))]
-pub(super) fn append<T>(block: &mut Block<T>, item: T) -> Result<(), NoMemory> {
+fn append<T>(block: &mut Block<T>, item: T, least: usize) -> Result<(), NoMemory> {
     if block.len() == block.capacity() {
-        let more = block.len().max(1);
+        let more = block.len().max(least);
         block.try_reserve_exact(more).map_err(|_| NoMemory)?;
     }
     block.push(item);
@@ -45,7 +48,7 @@ impl<T> Default for Table<T> {
 }
 
 impl<T> Table<T> {
-    /// How many elements a full block has. Blocks grow by doubling, so it is a power of two.
+    /// How many elements a full block has. The first grows by doubling, so it is a power of two.
     const PER_BLOCK: usize = BLOCK_SIZE.div_ceil(size_of::<T>().next_power_of_two());
 
     pub(super) fn len(&self) -> usize {
@@ -69,11 +72,11 @@ impl<T> Table<T> {
     pub(super) fn push(&mut self, item: T) -> Result<(), NoMemory> {
         let last = self.rest.last_mut().unwrap_or(&mut self.first);
         if last.len() < Self::PER_BLOCK {
-            return append(last, item);
+            return append(last, item, 1);
         }
         let mut block = Block::new();
-        append(&mut block, item)?;
-        append(&mut self.rest, block)
+        append(&mut block, item, Self::PER_BLOCK)?;
+        append(&mut self.rest, block, 1)
     }
 
     pub(super) fn pop(&mut self) -> Option<T> {
