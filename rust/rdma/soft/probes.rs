@@ -30,11 +30,12 @@ pub enum Direction {
 
 /// Takes the events, in any context. All addresses are the device's DMA addresses.
 pub trait DmaObserver: Send + Sync {
-    /// A kernel user has mapped bytes for the device, or allocated coherent ones.
-    fn mapped(&self, address: u64, len: usize, direction: Direction);
+    /// A kernel user has mapped bytes for the device, or allocated coherent ones. `ranges` has the
+    /// addresses and lengths of one call.
+    fn mapped(&self, ranges: impl Iterator<Item = (u64, usize)>, direction: Direction);
 
     /// It is unmapping them.
-    fn unmapped(&self, address: u64, len: usize, direction: Direction);
+    fn unmapped(&self, ranges: impl Iterator<Item = (u64, usize)>, direction: Direction);
 
     /// Whether [`DmaObserver::freeing`] should hear of these bytes. It is asked for all that the
     /// machine frees, the observer's own memory too, so it must be quick and take no lock.
@@ -69,20 +70,18 @@ impl<T: DmaObserver> Events<T> {
         device == self.raw_device() && attributes & bindings::ATTR_REQUIRE_COHERENT == 0
     }
 
-    fn pass_on(&self, mapped: bool, address: u64, len: usize, direction: u32) {
+    fn pass_on(&self, mapped: bool, ranges: impl Iterator<Item = (u64, usize)>, direction: u32) {
         let direction = match direction {
             1 => Direction::ToDevice,
             2 => Direction::FromDevice,
             _ => Direction::Both,
         };
         // The highest address is `DMA_MAPPING_ERROR`.
-        if len == 0 || address == u64::MAX {
-            return;
-        }
+        let ranges = ranges.filter(|&(address, len)| len != 0 && address != u64::MAX);
         if mapped {
-            self.observer.mapped(address, len, direction);
+            self.observer.mapped(ranges, direction);
         } else {
-            self.observer.unmapped(address, len, direction);
+            self.observer.unmapped(ranges, direction);
         }
     }
 
@@ -103,7 +102,7 @@ impl<T: DmaObserver> Events<T> {
         // SAFETY: The events outlive their probes.
         let this = unsafe { &*this.cast::<Self>() };
         if this.is_wanted(device, attributes) {
-            this.pass_on(mapped, address, len, direction);
+            this.pass_on(mapped, core::iter::once((address, len)), direction);
         }
     }
 
@@ -120,9 +119,9 @@ impl<T: DmaObserver> Events<T> {
         let this = unsafe { &*this.cast::<Self>() };
         if this.is_wanted(device, attributes) {
             // SAFETY: The traced call's list has that many entries, and lasts until it returns.
-            for (address, len) in unsafe { crate::mem::Entries::new(list, count, 0) } {
-                this.pass_on(mapped, address, len as usize, direction);
-            }
+            let entries = unsafe { crate::mem::Entries::new(list, count, 0) };
+            let ranges = entries.map(|(address, len)| (address, len as usize));
+            this.pass_on(mapped, ranges, direction);
         }
     }
 

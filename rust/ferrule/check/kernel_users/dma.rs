@@ -49,36 +49,41 @@ impl Mapped {
     }
 }
 
-fn to_model(address: u64, len: usize, direction: Direction) -> (Extent, model::driver::Direction) {
-    let direction = match direction {
+fn to_model(direction: Direction) -> model::driver::Direction {
+    match direction {
         Direction::Both => model::driver::Direction::Both,
         Direction::ToDevice => model::driver::Direction::ToDevice,
         Direction::FromDevice => model::driver::Direction::FromDevice,
-    };
-    (Extent::new(address, len as u64), direction)
+    }
 }
 
+/// A whole list is one event of the ledger's, which takes one call stack for each event.
 impl DmaObserver for Mapped {
-    fn mapped(&self, address: u64, len: usize, direction: Direction) {
-        let (extent, direction) = to_model(address, len, direction);
-        for counter in self.counters_of(address, len) {
-            counter.add(1, Relaxed);
-        }
-        (self.ledger).tell(None, |model, seen_by| {
-            model.mapped(seen_by, extent, direction)
+    fn mapped(&self, ranges: impl Iterator<Item = (u64, usize)>, direction: Direction) {
+        self.ledger.tell(None, |model, seen_by| {
+            for (address, len) in ranges {
+                for counter in self.counters_of(address, len) {
+                    counter.add(1, Relaxed);
+                }
+                let extent = Extent::new(address, len as u64);
+                model.mapped(seen_by, extent, to_model(direction))?;
+            }
+            Ok(())
         });
     }
 
-    fn unmapped(&self, address: u64, len: usize, direction: Direction) {
-        let (extent, direction) = to_model(address, len, direction);
-        let known = (self.ledger).tell(None, |model, seen_by| {
-            model.unmapped(seen_by, extent, direction)
-        });
-        if known == Some(true) {
-            for counter in self.counters_of(address, len) {
-                counter.add(-1, Relaxed);
+    fn unmapped(&self, ranges: impl Iterator<Item = (u64, usize)>, direction: Direction) {
+        self.ledger.tell(None, |model, seen_by| {
+            for (address, len) in ranges {
+                let extent = Extent::new(address, len as u64);
+                if model.unmapped(seen_by, extent, to_model(direction))? {
+                    for counter in self.counters_of(address, len) {
+                        counter.add(-1, Relaxed);
+                    }
+                }
             }
-        }
+            Ok(())
+        });
     }
 
     fn minds(&self, address: u64, len: usize) -> bool {
