@@ -76,7 +76,10 @@ impl Posted<RecvWqe> {
     pub(super) fn post(&mut self, id: u64, list: &[Sge]) -> Result {
         self.push(|room| {
             let room = room.get_mut(..list.len()).ok_or(EINVAL)?;
-            room.copy_from_slice(list);
+            // `copy_from_slice` is left out of line for 7.3, where objtool warns of it.
+            for (to, from) in room.iter_mut().zip(list) {
+                *to = *from;
+            }
             let sges = list.len().try_into()?;
             Ok(RecvWqe { id, sges })
         })
