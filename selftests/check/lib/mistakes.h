@@ -15,6 +15,8 @@ extern const struct program request_mistakes[], teardown_mistakes[], event_mista
 extern const struct program extended_mistakes[];
 /* These need libferrule. */
 extern const struct program xrc_mistakes[], offload_mistakes[];
+/* These need the stock provider: libferrule removes a destroyed queue pair's completions. */
+extern const struct program stock_mistakes[];
 /* These get a scene with nothing but its @bug. */
 extern const struct program cm_mistakes[];
 

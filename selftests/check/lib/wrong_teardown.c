@@ -171,9 +171,13 @@ const struct program teardown_mistakes[] = {
 	{ "trusts the opcode of a flush", "flushed", trusts_the_opcode_of_a_flush, RC },
 	{ "leaks in a loop", "leak", leaks_in_a_loop, RC },
 	{ "frees a posted buffer", "freed-in-use", frees_a_posted_buffer, RC },
-	{ "leaves a flush in the CQ", "stale-completion", leaves_a_flush_in_the_cq, RC },
 	{ "pools a queue pair undrained", "stale-completion", pools_a_queue_pair_undrained, RC },
 	{ "deregisters under its peer", "peer-refused", deregisters_under_its_peer, RC },
 	{ "exits after its last WRITE", "work-lost", exits_after_its_last_write, RC },
+	{}
+};
+
+const struct program stock_mistakes[] = {
+	{ "leaves a flush in the CQ", "stale-completion", leaves_a_flush_in_the_cq, RC },
 	{}
 };
