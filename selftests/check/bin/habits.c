@@ -14,9 +14,16 @@
 
 #include "selftest.h"
 
+/* Keeps a function from being inlined, cloned or merged. Clang has no noipa. */
+#if __has_attribute(noipa)
+#define WHOLE __attribute__((noipa))
+#else
+#define WHOLE __attribute__((noinline))
+#endif
+
 /* It keeps its frame, and its call of another function does not become a jump. */
 #define FRAME(name, statement) \
-	static __attribute__((noipa)) void name(int size) { (void)size; statement; calls++; }
+	static WHOLE void name(int size) { (void)size; statement; calls++; }
 
 enum { ROUNDS = 10, THREADS = 4, MESSAGES = 300, SMALL_STACK = 32 << 10, FILES = 16 };
 
@@ -208,7 +215,7 @@ static void closes_its_files(void)
 		CHECK(!fstat(3 + i, &status) && S_ISCHR(status.st_mode));
 }
 
-static __attribute__((noipa)) void discard(void *block)
+static WHOLE void discard(void *block)
 {
 	free(block);
 	calls++;
