@@ -6,7 +6,10 @@
 //! needs no allocation of its own, which is dear under KASAN and kmemleak, and a walk over a table
 //! that was once large costs only as much as is left in it.
 
-use super::{table::Table, NoMemory};
+use super::{
+    table::{Lazy, Table},
+    NoMemory,
+};
 use core::mem::replace;
 
 /// What a [`Map`] can be indexed by.
@@ -45,21 +48,21 @@ struct Entry<K, V> {
     next: Link,
 }
 
-/// A hash table.
-pub struct Map<K, V> {
+/// What a [`Map`] has from its first entry on.
+struct Chains<K, V> {
     entries: Table<Entry<K, V>>,
     /// The first entry of each chain. There are none, or a power of two.
     buckets: Table<Link>,
 }
 
-impl<K, V> Default for Map<K, V> {
+impl<K, V> Default for Chains<K, V> {
     fn default() -> Self {
         let (entries, buckets) = Default::default();
         Self { entries, buckets }
     }
 }
 
-impl<K: Key, V> Map<K, V> {
+impl<K: Key, V> Chains<K, V> {
     fn bucket(&self, key: K) -> usize {
         let mixed = (key.bits() ^ key.bits() >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
         mixed as usize & self.buckets.len().wrapping_sub(1)
@@ -101,19 +104,15 @@ impl<K: Key, V> Map<K, V> {
             buckets.push(END)?;
         }
         self.buckets = buckets;
-        for index in 0..self.len() {
+        for index in 0..self.entries.len() {
             self.link(index);
         }
         Ok(())
     }
 
-    /// Adds or replaces an entry.
-    pub fn insert(&mut self, key: K, value: V) -> Result<(), NoMemory> {
-        if let Some(old) = self.get_mut(key) {
-            *old = value;
-            return Ok(());
-        }
-        let (index, next) = (self.len(), END);
+    /// Adds an entry for a `key` that has none.
+    fn add(&mut self, key: K, value: V) -> Result<(), NoMemory> {
+        let (index, next) = (self.entries.len(), END);
         if index >= self.buckets.len() {
             self.grow()?;
         }
@@ -122,22 +121,10 @@ impl<K: Key, V> Map<K, V> {
         Ok(())
     }
 
-    /// The value of `key`.
-    pub fn get(&self, key: K) -> Option<&V> {
-        let (_, entry) = self.find(key)?;
-        Some(&entry.value)
-    }
-
-    /// The value of `key`, to be changed.
-    pub fn get_mut(&mut self, key: K) -> Option<&mut V> {
+    /// The last entry moves into the place of the one that goes.
+    fn remove(&mut self, key: K) -> Option<V> {
         let (index, _) = self.find(key)?;
-        Some(&mut self.entries.get_mut(index)?.value)
-    }
-
-    /// Takes the entry of `key` out. The last entry moves into its place.
-    pub fn remove(&mut self, key: K) -> Option<V> {
-        let (index, _) = self.find(key)?;
-        let last = self.len() - 1;
+        let last = self.entries.len() - 1;
         self.unlink(index);
         if index == last {
             return Some(self.entries.pop()?.value);
@@ -148,18 +135,63 @@ impl<K: Key, V> Map<K, V> {
         self.link(index);
         Some(removed.value)
     }
+}
+
+/// A hash table.
+pub struct Map<K, V>(Lazy<Chains<K, V>>);
+
+impl<K, V> Default for Map<K, V> {
+    fn default() -> Self {
+        Self(Lazy::default())
+    }
+}
+
+impl<K: Key, V> Map<K, V> {
+    /// Adds or replaces an entry.
+    pub fn insert(&mut self, key: K, value: V) -> Result<(), NoMemory> {
+        if let Some(old) = self.get_mut(key) {
+            *old = value;
+            return Ok(());
+        }
+        self.0.get_or_make()?.add(key, value)
+    }
+
+    /// The value of `key`.
+    pub fn get(&self, key: K) -> Option<&V> {
+        let (_, entry) = self.0.get()?.find(key)?;
+        Some(&entry.value)
+    }
+
+    /// The value of `key`, to be changed.
+    pub fn get_mut(&mut self, key: K) -> Option<&mut V> {
+        let chains = self.0.get_mut()?;
+        let (index, _) = chains.find(key)?;
+        Some(&mut chains.entries.get_mut(index)?.value)
+    }
+
+    /// Takes the entry of `key` out.
+    pub fn remove(&mut self, key: K) -> Option<V> {
+        self.0.get_mut()?.remove(key)
+    }
 
     pub(crate) fn len(&self) -> usize {
-        self.entries.len()
+        self.0.get().map_or(0, |chains| chains.entries.len())
     }
 
     /// Its entries, in no particular order.
     pub fn iter(&self) -> impl Iterator<Item = (K, &V)> {
-        self.entries.iter().map(|entry| (entry.key, &entry.value))
+        (0..).map_while(|index| {
+            let entry = self.0.get()?.entries.get(index)?;
+            Some((entry.key, &entry.value))
+        })
     }
 
     /// As [`Map::iter`], with values that can be changed.
     pub fn iter_mut(&mut self) -> impl Iterator<Item = (K, &mut V)> {
-        (self.entries.iter_mut()).map(|entry| (entry.key, &mut entry.value))
+        let mut entries = self.0.get_mut().map(|chains| chains.entries.iter_mut());
+        core::iter::from_fn(move || {
+            let entry = entries.as_mut()?.next()?;
+            Some((entry.key, &mut entry.value))
+        })
     }
 }

@@ -87,11 +87,34 @@ impl<T> Table<T> {
         item
     }
 
-    pub(super) fn iter(&self) -> impl Iterator<Item = &T> {
-        self.first.iter().chain(self.rest.iter().flatten())
-    }
-
     pub(super) fn iter_mut(&mut self) -> impl Iterator<Item = &mut T> {
         self.first.iter_mut().chain(self.rest.iter_mut().flatten())
+    }
+}
+
+/// A value on the heap, which is made when it is first needed. The model is built on the kernel's
+/// small stack, so it keeps its large parts in these.
+pub(super) struct Lazy<T>(Block<T>);
+
+impl<T> Default for Lazy<T> {
+    fn default() -> Self {
+        Self(Block::new())
+    }
+}
+
+impl<T: Default> Lazy<T> {
+    pub(super) fn get(&self) -> Option<&T> {
+        self.0.first()
+    }
+
+    pub(super) fn get_mut(&mut self) -> Option<&mut T> {
+        self.0.first_mut()
+    }
+
+    pub(super) fn get_or_make(&mut self) -> Result<&mut T, NoMemory> {
+        if self.0.is_empty() {
+            append(&mut self.0, T::default(), 1)?;
+        }
+        self.get_mut().ok_or(NoMemory)
     }
 }
