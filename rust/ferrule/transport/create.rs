@@ -120,7 +120,7 @@ impl Qp {
             QpKind::Gsi => port.qps.reserve(QpNumber::GSI.0..=QpNumber::GSI.0)?,
             _ => port.reserve_number(&port.qps, parts.netdev)?,
         };
-        let (number, responder) = (QpNumber(place.number()), Responder::new(kind)?);
+        let number = QpNumber(place.number());
         let mut capacity = limits.cap(QpCapacity {
             send_wr: sends.capacity(),
             send_sge: sends.rules().max_sges,
@@ -148,24 +148,20 @@ impl Qp {
                 receives.narrow(capacity.recv_wr);
             }
         }
-        let watch = checked.map(|process| {
-            let watched = Watched {
-                process,
-                who,
-                memory: port.memory.clone(),
-                kind,
-                capacity,
-            };
-            Watch::new(&port.checker, watched)
+        let watched = checked.map(|process| Watched {
+            process,
+            who,
+            memory: port.memory.clone(),
+            kind,
+            capacity,
         });
-        let watch = watch.transpose()?;
-        let kernel_watch = (parts.client).map(|new| KernelQp::new(&new, number, kind, capacity));
-        let scheduled = parts
-            .membership
-            .map(|it| Scheduled::new(it, sends.capacity()));
-        let scheduled = scheduled.transpose()?;
-        let requester = Requester::new(sends)?;
-        let qp = pin_init!(Self {
+        // The large parts are made where they go, so that they are not all on the stack at once.
+        let qp = try_pin_init!(Self {
+            responder <- new_spinlock_bh!(Responder::new(kind)?),
+            watch: watched.map(|it| Watch::new(&port.checker, it)).transpose()?,
+            kernel_watch: (parts.client).map(|new| KernelQp::new(&new, number, kind, capacity)),
+            scheduled: (parts.membership).map(|it| Scheduled::new(it, sends.capacity())).transpose()?,
+            requester <- new_spinlock_bh!(Requester::new(sends)?),
             port: port.clone(),
             kind,
             role: parts.role,
@@ -181,8 +177,6 @@ impl Qp {
             receives,
             shares_receives,
             state: Atomic::new(QpState::Reset as u32),
-            requester <- new_spinlock_bh!(requester),
-            responder <- new_spinlock_bh!(responder),
             send_work <- Work::new(static_lock_class!()),
             recv_work <- Work::new(static_lock_class!()),
             stream_work <- Work::new(static_lock_class!()),
@@ -192,9 +186,6 @@ impl Qp {
             poster,
             signals,
             probes: Probes::new(!kernel),
-            watch,
-            kernel_watch,
-            scheduled,
         });
         let qp = Arc::pin_init(qp, GFP_KERNEL_ACCOUNT)?;
         let send_job = Job::new(qp.clone(), Self::send_job, port.workers.anywhere.clone())?;
