@@ -11,7 +11,7 @@ from pathlib import Path
 from ferrule import paths, steps
 from ferrule.driver import module
 from ferrule.exits import Error
-from ferrule.kernels import source
+from ferrule.kernels import built, source
 from ferrule.kernels.kernel import Kernel
 
 from . import cargo, cfi, kbuild, layers, packages
@@ -21,6 +21,7 @@ GROUPS = ("module", "llvm", "lint", "sim", "docs")
 _NOT_SOURCE = {".git", "build", "target", "__pycache__"}
 _BUILT = re.compile(r".*\.(mod\.c|cmd|d)|generated\.rs|Cargo\.lock")
 _LICENSED = (".c", ".h", ".py", ".rs", ".rst", ".sh")
+_MAX_FRAME = 2560
 _TESTING_OPTION = re.compile(r"^--cfg=CONFIG_KUNIT.*\n", re.M)
 _KSYM_NAME_LEN = 512
 _RUFF_CACHE = f"--cache-dir={paths.BUILD}/ruff"
@@ -64,6 +65,28 @@ def _symbols(out: Path) -> None:
     names = steps.output("nm", "--format=just-symbols", out / "ferrule.ko").split()
     if long := [name for name in names if len(f"__pfx_{name}") >= _KSYM_NAME_LEN]:
         raise Error("\n".join(["these symbols are too long:", *long]))
+
+
+def _frame_sizes(listing: str) -> dict[str, int]:
+    """By function. The kernel's checkstack.pl would count a frame again for each return."""
+    sizes = {}
+    for name, body in re.findall(r"^[0-9a-f]+ <(.*)>:\n((?:.+\n)*)", listing, re.M):
+        if room := re.search(r"sub\s+(?:\$|sp, sp, #)(0x\w+)(?:,%rsp|(, lsl #12)|$)", body, re.M):
+            sizes[name] = int(room[1], 16) << (12 if room[2] else 0)
+    return sizes
+
+
+def _frames() -> None:
+    """CONFIG_FRAME_WARN does not reach rustc, and a task's whole stack has 16 KiB.
+
+    The limit is for the default kernel's options. Sanitizers make frames and stacks larger.
+    """
+    ko = kbuild.built(built.ensure("default")) / "ferrule.ko"
+    frames = _frame_sizes(steps.output("objdump", "--disassemble", "--demangle", ko))
+    if not frames:
+        raise Error("found no stack frame in the module's disassembly")
+    if large := [f"{size} {name}" for name, size in frames.items() if size > _MAX_FRAME]:
+        raise Error("\n".join([f"these stack frames have over {_MAX_FRAME} bytes:", *large]))
 
 
 def clippy_without_testing(target: Kernel, out: Path) -> None:
@@ -147,6 +170,7 @@ def linters(target: Callable[[], Kernel]) -> dict[str, Callable[[], None]]:
         "shims": layers.check_shims,
         "cfi": lambda: cfi.check(kbuild.built(target())),
         "symbols": lambda: _symbols(kbuild.built(target())),
+        "frames": _frames,
         "checkpatch": call(_checkpatch),
         "shellcheck": call(_shellcheck),
         "ruff": call(_check, "ruff", "check", "--output-format=concise", _RUFF_CACHE),
