@@ -39,7 +39,7 @@ u64 rdma_helper_phys_to_dma(struct device *dev, u64 address)
 
 bool rdma_helper_phys_is_slab(u64 address)
 {
-	return PageSlab(pfn_to_page(PHYS_PFN(address)));
+	return PageSlab(compound_head(pfn_to_page(PHYS_PFN(address))));
 }
 
 bool rdma_helper_phys_has_mapping(u64 address)

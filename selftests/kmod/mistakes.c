@@ -165,12 +165,28 @@ static void unmaps_under_a_receive(struct kunit *test)
 	RIG_EXPECT(test, receive, bug ? IB_WC_SUCCESS : IB_WC_WR_FLUSH_ERR);
 }
 
+/*
+ * If it can, this finds bytes past the first page of a slab whose list pointer is set. That page
+ * does not say that it is a slab's, and the pointer lies where a file's mapping would.
+ */
+static u8 *bytes_like_a_file(struct kunit *test)
+{
+	u8 *bytes;
+
+	for (int i = 0; i < 256; i++) {
+		bytes = kunit_kzalloc(test, SIZE, GFP_KERNEL);
+		if (!bytes || (PageTail(virt_to_page(bytes)) && virt_to_folio(bytes)->mapping))
+			break;
+	}
+	return bytes;
+}
+
 /* It also maps and posts with interrupts off. */
 static void changes_a_send(struct kunit *test)
 {
 	struct rig *rig = test->priv;
 	struct rig_request *send, *receive = rig_post_recv(rig, rig->remote, spare(test));
-	u8 *bytes = kunit_kzalloc(test, SIZE, GFP_KERNEL);
+	u8 *bytes = bytes_like_a_file(test);
 	struct message message;
 	unsigned long flags;
 
