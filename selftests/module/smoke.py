@@ -30,10 +30,10 @@ def pingpong(options=""):
 
 
 def pinned_memory():
-    pingpong()
-    moved = pingpong()
-    ktap.check(moved["key_cache_hits"] > 0, "the second run found no cached key")
-    ktap.equal(moved["page_faults"], 0, "page_faults")
+    ktap.equal(pingpong()["page_faults"], 0, "page_faults")
+    # One page always takes the same pool. More do not: pages that lie together form a block.
+    pingpong("-s 1024")
+    ktap.equal(pingpong("-s 1024")["key_cache_hits"], 2, "cached keys in the second run")
 
 
 def explicit_on_demand_paging():

@@ -66,9 +66,9 @@ def interface(ns=None):
         yield end.netdev
 
 
-def pingpong():
+def pingpong(options=""):
     before = counters.read()
-    links.client_server(PINGPONG)
+    links.client_server(f"{PINGPONG} {options}")
     return counters.since(before)
 
 
@@ -115,13 +115,15 @@ def ip_deliveries():
 
 
 def key_cache_max_takes_effect():
-    with changed(key_cache_max=0):
-        # The first runs use up the keys that were idle.
-        pingpong()
-        wait_for(lambda: pingpong()["key_cache_hits"] == 0, "a run with no hit")
-        ktap.equal(pingpong()["key_cache_hits"], 0, "hits with no cache")
-    pingpong()
-    ktap.check(pingpong()["key_cache_hits"] > 0, "no hit once the cache was back")
+    def hits_of_two_runs():
+        # One page always takes the same pool. More do not: pages that lie together form a block.
+        return [pingpong("-s 1024")["key_cache_hits"] for _ in range(2)]
+
+    # A lower cap leaves the keys that are idle, and a new link has none.
+    with driver.reloaded():
+        with changed(key_cache_max=0):
+            ktap.equal(hits_of_two_runs(), [0, 0], "hits with no cache")
+        ktap.equal(hits_of_two_runs(), [0, 2], "hits once the cache was back")
 
 
 def refuses_bad_values(name):
