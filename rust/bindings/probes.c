@@ -37,6 +37,7 @@ u64 rdma_helper_phys_to_dma(struct device *dev, u64 address)
 	return phys_to_dma(dev, address);
 }
 
+/* Only the first page of a slab is marked as one. */
 bool rdma_helper_phys_is_slab(u64 address)
 {
 	return PageSlab(compound_head(pfn_to_page(PHYS_PFN(address))));

@@ -166,19 +166,26 @@ static void unmaps_under_a_receive(struct kunit *test)
 }
 
 /*
- * If it can, this finds bytes past the first page of a slab whose list pointer is set. That page
- * does not say that it is a slab's, and the pointer lies where a file's mapping would.
+ * Finds bytes past the first page of a slab whose list pointer is set. That page does not say
+ * that it is a slab's, and the pointer lies where a file's mapping would.
  */
 static u8 *bytes_like_a_file(struct kunit *test)
 {
-	u8 *bytes;
+	const int count = 256;
+	u8 **objects = kunit_kcalloc(test, count, sizeof(*objects), GFP_KERNEL);
 
-	for (int i = 0; i < 256; i++) {
-		bytes = kunit_kzalloc(test, SIZE, GFP_KERNEL);
-		if (!bytes || (PageTail(virt_to_page(bytes)) && virt_to_folio(bytes)->mapping))
-			break;
+	KUNIT_ASSERT_NOT_NULL(test, objects);
+	for (int i = 0; i < count; i++) {
+		objects[i] = kunit_kzalloc(test, 2 * PAGE_SIZE, GFP_KERNEL);
+		KUNIT_ASSERT_NOT_NULL(test, objects[i]);
 	}
-	return bytes;
+	/* A slab joins a list when it has room again. */
+	for (int i = 0; i < count; i += 2)
+		kunit_kfree(test, objects[i]);
+	for (int i = 1; i < count; i += 2)
+		if (virt_to_folio(objects[i])->mapping)
+			return objects[i] + PAGE_SIZE;
+	return NULL;
 }
 
 /* It also maps and posts with interrupts off. */
