@@ -168,6 +168,7 @@ const struct program teardown_mistakes[] = {
 	{ "deregisters after the close", "used-after-destroy", deregisters_after_the_close, RC },
 	{ "stops after its last WRITE", "work-lost", stops_after_its_last_write, RC },
 	{ "destroys without draining", "not-drained", destroys_without_draining, RC },
+	{ "polls on after a destroy", "not-drained", leaves_a_flush_in_the_cq, RC },
 	{ "trusts the opcode of a flush", "flushed", trusts_the_opcode_of_a_flush, RC },
 	{ "leaks in a loop", "leak", leaks_in_a_loop, RC },
 	{ "frees a posted buffer", "freed-in-use", frees_a_posted_buffer, RC },
