@@ -2,9 +2,12 @@
 # SPDX-License-Identifier: GPL-2.0
 """SMB Direct: the cifs client against ksmbd.
 
+In the checking mode, ksmbd overruns its send queue unless the device's READs have as few SGEs as
+its queue pair asks for. Documentation/kernel.rst has that bug.
+
 ferrule-run: timeout=300
 ferrule-run: module="local_copy=0" timeout=300
-ferrule-run: module="check=1" timeout=600 only=full
+ferrule-run: module="check=1 card_max_sge_rd=6" timeout=600 only=full
 """
 
 import contextlib
