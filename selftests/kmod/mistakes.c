@@ -165,27 +165,28 @@ static void unmaps_under_a_receive(struct kunit *test)
 	RIG_EXPECT(test, receive, bug ? IB_WC_SUCCESS : IB_WC_WR_FLUSH_ERR);
 }
 
+KUNIT_DEFINE_ACTION_WRAPPER(destroy_cache, kmem_cache_destroy, struct kmem_cache *);
+KUNIT_DEFINE_ACTION_WRAPPER(free_object, kfree, void *);
+
 /*
- * Finds bytes past the first page of a slab whose list pointer is set. That page does not say
+ * Makes bytes past the first page of a slab whose list pointer is set. That page does not say
  * that it is a slab's, and the pointer lies where a file's mapping would.
  */
 static u8 *bytes_like_a_file(struct kunit *test)
 {
-	const int count = 256;
-	u8 **objects = kunit_kcalloc(test, count, sizeof(*objects), GFP_KERNEL);
+	struct kmem_cache *cache;
+	u8 *object;
 
-	KUNIT_ASSERT_NOT_NULL(test, objects);
-	for (int i = 0; i < count; i++) {
-		objects[i] = kunit_kzalloc(test, 2 * PAGE_SIZE, GFP_KERNEL);
-		KUNIT_ASSERT_NOT_NULL(test, objects[i]);
-	}
-	/* A slab joins a list when it has room again. */
-	for (int i = 0; i < count; i += 2)
-		kunit_kfree(test, objects[i]);
-	for (int i = 1; i < count; i += 2)
-		if (virt_to_folio(objects[i])->mapping)
-			return objects[i] + PAGE_SIZE;
-	return NULL;
+	cache = kmem_cache_create("ferrule_test", PAGE_SIZE + SIZE, NULL, SLAB_NO_MERGE);
+	KUNIT_ASSERT_NOT_NULL(test, cache);
+	KUNIT_ASSERT_EQ(test, kunit_add_action_or_reset(test, destroy_cache, cache), 0);
+	object = kmem_cache_zalloc(cache, GFP_KERNEL);
+	KUNIT_ASSERT_NOT_NULL(test, object);
+	KUNIT_ASSERT_EQ(test, kunit_add_action_or_reset(test, free_object, object), 0);
+	/* The CPUs give back their spare objects, so the slab joins the list of those with room. */
+	kmem_cache_shrink(cache);
+	KUNIT_ASSERT_NOT_NULL(test, virt_to_folio(object)->mapping);
+	return object + PAGE_SIZE;
 }
 
 /* It also maps and posts with interrupts off. */
@@ -197,7 +198,6 @@ static void changes_a_send(struct kunit *test)
 	struct message message;
 	unsigned long flags;
 
-	KUNIT_ASSERT_NOT_NULL(test, bytes);
 	local_irq_save(flags);
 	message = map_message(test, bytes, DMA_TO_DEVICE);
 	send = post_send(rig, message.sge);
