@@ -7,11 +7,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import counters
 from commands import Process, run, wait_for
 from ktap import Failure, check
 from settings import ADDRESS, DEVICE, GID_INDEX, LINK_TYPE, NETDEV
 
 PINGPONG_PORT = 18515
+# With this option a pingpong's buffer is one page, whose key always comes from the same pool of the
+# key cache. A longer buffer's does not, since pages that lie together form a block.
+ONE_PAGE = "-s 1024"
 
 
 @dataclass(frozen=True)
@@ -137,3 +141,10 @@ def client_server(
         # With -c, the pingpong programs report bad data at the server and still exit 0.
         check("invalid data" not in process.wait(), f"{program} received wrong bytes")
     return output
+
+
+def counts_of(program: str) -> dict[str, int]:
+    """How far client_server() moves the counters, with both ends on the default device."""
+    before = counters.read()
+    client_server(program)
+    return counters.since(before)

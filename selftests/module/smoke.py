@@ -8,7 +8,6 @@ ferrule-run:
 ferrule-run: module="local_copy=0"
 """
 
-import counters
 import driver
 import ktap
 import links
@@ -20,9 +19,7 @@ PINGPONG = f"ibv_rc_pingpong -c -s 20001 -n {MESSAGES}"
 
 
 def pingpong(options=""):
-    before = counters.read()
-    links.client_server(f"{PINGPONG} {options}")
-    moved = counters.since(before)
+    moved = links.counts_of(f"{PINGPONG} {options}")
     local = driver.parameter("local_copy") == "1"
     ktap.equal(moved["local_messages"], 2 * MESSAGES if local else 0, "local_messages")
     ktap.equal(moved["sent_pkts"] > 0, not local, "whether packets were sent")
@@ -31,9 +28,10 @@ def pingpong(options=""):
 
 def pinned_memory():
     ktap.equal(pingpong()["page_faults"], 0, "page_faults")
-    # One page always takes the same pool. More do not: pages that lie together form a block.
-    pingpong("-s 1024")
-    ktap.equal(pingpong("-s 1024")["key_cache_hits"], 2, "cached keys in the second run")
+    pingpong(links.ONE_PAGE)
+    again = pingpong(links.ONE_PAGE)
+    ktap.equal(again["key_cache_hits"], 2, "cached keys in the second run")
+    ktap.equal(again["page_faults"], 0, "page_faults with cached keys")
 
 
 def explicit_on_demand_paging():

@@ -13,7 +13,6 @@ import re
 import threading
 from pathlib import Path
 
-import counters
 import driver
 import ktap
 import links
@@ -66,12 +65,6 @@ def interface(ns=None):
         yield end.netdev
 
 
-def pingpong(options=""):
-    before = counters.read()
-    links.client_server(f"{PINGPONG} {options}")
-    return counters.since(before)
-
-
 def parameters_are_the_defaults_of_new_links():
     ktap.equal(values(), DEFAULTS)
     given = {"local_copy": "0", "gso": "0", "key_cache_max": "7"}
@@ -89,16 +82,16 @@ def parameters_are_the_defaults_of_new_links():
 
 def local_copy_takes_effect():
     with changed(local_copy=0):
-        moved = pingpong()
+        moved = links.counts_of(PINGPONG)
     ktap.equal((moved["local_messages"], moved["sent_pkts"] >= 400), (0, True), "local, wire")
-    moved = pingpong()
+    moved = links.counts_of(PINGPONG)
     ktap.equal((moved["local_messages"], moved["sent_pkts"]), (10, 0), "local, wire")
 
 
 def gso_takes_effect():
     def buffers_and_packets():
         before = ip_deliveries()
-        packets = pingpong()["sent_pkts"]
+        packets = links.counts_of(PINGPONG)["sent_pkts"]
         return ip_deliveries() - before, packets
 
     with changed(local_copy=0):
@@ -116,8 +109,7 @@ def ip_deliveries():
 
 def key_cache_max_takes_effect():
     def hits_of_two_runs():
-        # One page always takes the same pool. More do not: pages that lie together form a block.
-        return [pingpong("-s 1024")["key_cache_hits"] for _ in range(2)]
+        return [links.counts_of(f"{PINGPONG} {links.ONE_PAGE}")["key_cache_hits"] for _ in range(2)]
 
     # A lower cap leaves the keys that are idle, and a new link has none.
     with driver.reloaded():

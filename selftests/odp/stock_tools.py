@@ -8,7 +8,6 @@ ferrule-run: module="local_copy=0" only=full
 
 import functools
 
-import counters
 import ktap
 import links
 
@@ -24,9 +23,7 @@ PROGRAMS = {
 
 
 def passes(program, counter):
-    before = counters.read()
-    links.client_server(program)
-    ktap.check(counters.since(before)[counter] > 0, f"{counter} did not move")
+    ktap.check(links.counts_of(program)[counter] > 0, f"{counter} did not move")
 
 
 ktap.main((name, functools.partial(passes, name, counter)) for name, counter in PROGRAMS.items())
