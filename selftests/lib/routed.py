@@ -21,7 +21,7 @@ _NO_BATCHES = "tso off gso off tx-udp-segmentation off"
 
 @dataclass(frozen=True)
 class Load:
-    """RC queue pairs with timeout 14 and seven retries, each keeping `depth` messages posted."""
+    """RC queue pairs with seven retries, each keeping `depth` messages posted."""
 
     operation: str = "write"
     qps: int = 1
@@ -30,6 +30,8 @@ class Load:
     # For how long messages are posted. Those in flight then get 30 s to finish.
     seconds: float = 5
     tcp_flows: int = 0
+    # The code of the ACK timeout: 14 is 67 ms, and each step doubles it.
+    timeout: int = 14
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,7 @@ class Network:
         sender = self.responder if load.operation == "read" else self.requester
         command: list[object] = [] if cpu is None else ["taskset", "-c", cpu]
         command += [BUILD / "wire/bin/load", load.operation, load.qps, load.size, load.depth]
-        command += [load.seconds, load.tcp_flows]
+        command += [load.seconds, load.tcp_flows, load.timeout]
         for end in (self.requester, self.responder):
             command += [end.device, end.ns, end.address]
 

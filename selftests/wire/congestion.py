@@ -11,6 +11,7 @@ import ktap
 import routed
 from commands import run
 from routed import Load
+from settings import DEBUG_KERNEL
 
 
 def check(outcome, most):
@@ -33,9 +34,12 @@ def own_queue(operation):
 
 
 def crowd():
+    # Once all have timed out, their retries alone are 5,000 packets a second at timeout 14, and 620
+    # at 17. An emulated debug kernel receives only 1,000 to 2,000.
+    load = Load(qps=1000, depth=1, seconds=1, timeout=17 if DEBUG_KERNEL else 14)
     with routed.network() as net:
         net.receive_on(1)
-        outcome = net.carry(Load(qps=1000, depth=1, seconds=1), cpu=0)
+        outcome = net.carry(load, cpu=0)
         ktap.equal((outcome.failed, outcome.unfinished), (0, 0), "queue pairs failed and stuck")
 
 

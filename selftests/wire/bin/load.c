@@ -3,7 +3,7 @@
  * Keeps many RC queue pairs busy between two devices, and says how they fared
  * in "name value" lines. lib/routed.py runs it and explains the figures.
  *
- * Usage: load write|read QPS SIZE DEPTH SECONDS TCP_FLOWS REQUESTER RESPONDER
+ * Usage: load write|read QPS SIZE DEPTH SECONDS TCP_FLOWS TIMEOUT REQUESTER RESPONDER
  * where each end is three words: DEVICE NAMESPACE ADDRESS.
  */
 #include <arpa/inet.h>
@@ -32,7 +32,7 @@ struct flow {
 
 static struct end requester, responder;
 static enum ibv_wr_opcode opcode;
-static unsigned int flow_count, size, depth;
+static unsigned int flow_count, size, depth, ack_timeout;
 static struct flow *flows;
 static struct buffer *from, *to;
 static atomic_ulong tcp_bytes;
@@ -86,7 +86,7 @@ static void create_flows(void)
 	bool reading = opcode == IBV_WR_RDMA_READ;
 
 	options.cap = (struct ibv_qp_cap){ depth, 1, 1, 1, 0 };
-	options.timeout = 14;
+	options.timeout = ack_timeout;
 	options.rd_atomic = READS_AT_ONCE;
 	flows = CHECK_PTR(calloc(flow_count, sizeof(*flows)));
 	for_each_flow(flow) {
@@ -201,13 +201,14 @@ static void report(void)
 
 int main(int argc, char **argv)
 {
-	CHECK_EQ(argc, 13);
+	CHECK_EQ(argc, 14);
 	opcode = strcmp(argv[1], "read") ? IBV_WR_RDMA_WRITE : IBV_WR_RDMA_READ;
 	flow_count = atoi(argv[2]);
 	size = atoi(argv[3]);
 	depth = atoi(argv[4]);
-	requester = open_end(&argv[7]);
-	responder = open_end(&argv[10]);
+	ack_timeout = atoi(argv[7]);
+	requester = open_end(&argv[8]);
+	responder = open_end(&argv[11]);
 	create_flows();
 	start_tcp(atoi(argv[6]));
 	run(atof(argv[5]) * 1000);
