@@ -59,6 +59,12 @@ def add(device: str, netdev: str, kind: str = "ferrule", ns: str | None = None) 
     run(["rdma", "link", "add", device, "type", kind, "netdev", netdev], ns=ns)
 
 
+def put_back(device: str = DEVICE) -> None:
+    """Add a link that was deleted from the guest's own interface, and wait for its address."""
+    add(device, NETDEV, "rxe" if device.startswith("rxe") else "ferrule")
+    wait_gid(device, ADDRESS)
+
+
 def delete(device: str, ns: str | None = None) -> None:
     """Delete an RDMA link."""
     run(["rdma", "link", "delete", device], ns=ns)

@@ -16,7 +16,7 @@ from pathlib import Path
 import ktap
 import links
 from commands import Process, run, wait_for
-from settings import ADDRESS, DEVICE, LONG, NETDEV
+from settings import ADDRESS, DEVICE, LONG
 
 from lib import checked, disks, fabrics, storage, traffic
 from lib.storage import BULK, MIB
@@ -68,7 +68,6 @@ def keys_show_no_address():
 
 def link_deleted_under_load():
     data = storage.noise(MIB)
-    kind = "rxe" if DEVICE.startswith("rxe") else "ferrule"
     try:
         with connection() as controller:
             with storage.opened(controller.disk, os.O_WRONLY | os.O_SYNC) as disk:
@@ -81,8 +80,7 @@ def link_deleted_under_load():
             wait_for(lambda: not controller.exists, "the controller to go")
     finally:
         if not links.exists(DEVICE):
-            links.add(DEVICE, NETDEV, kind)
-            links.wait_gid(DEVICE, ADDRESS)
+            links.put_back()
 
     with connection() as controller, traffic.carried(MIB):
         with storage.opened(controller.disk, os.O_RDONLY) as disk:

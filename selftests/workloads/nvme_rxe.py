@@ -45,15 +45,15 @@ def exchange(data=b""):
 def rxe_in_place_of_ferrule():
     links.delete(DEVICE)
     try:
-        with links.link("peer0", NETDEV, "rxe"):
-            links.wait_gid("peer0", ADDRESS)
-            yield "peer0"
+        with links.link("rxe1", NETDEV, "rxe"):
+            links.wait_gid("rxe1", ADDRESS)
+            yield "rxe1"
     finally:
-        links.add(DEVICE, NETDEV, "rxe" if DEVICE.startswith("rxe") else "ferrule")
+        links.put_back()
 
 
 def serve():
-    with fabrics.disk(BULK) as (backing, loop), fabrics.target(ADDRESS, loop):
+    with fabrics.disk(BULK) as (backing, loop), fabrics.target(ADDRESS, loop, adapter=device):
         with traffic.carried(2 * BULK, remote=True, device=device):
             exchange()
             exchange()

@@ -7,7 +7,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import links
 from commands import run, wait_for
+from settings import DEBUG_KERNEL, DEVICE
 
 from lib import configfs
 
@@ -30,8 +32,22 @@ def disk(size: int) -> Iterator[tuple[Path, str]]:
             run(["losetup", "--detach", device])
 
 
+def _end_listener(adapter: str) -> None:
+    """End a port's listener by removing its adapter, which keeps lockdep from a false report.
+
+    Unlinking the port would destroy the listener under nvmet's configuration lock. A connection
+    whose first command has come early takes that lock in its CM handler, and lockdep cannot tell
+    that handler's mutex from the listener's.
+    """
+    if links.exists(adapter):
+        links.delete(adapter)
+        links.put_back(adapter)
+
+
 @contextlib.contextmanager
-def target(address: str, device: str, *, protected: bool = False) -> Iterator[None]:
+def target(
+    address: str, device: str, *, adapter: str = DEVICE, protected: bool = False
+) -> Iterator[None]:
     """A subsystem that exports the block device at the address, perhaps with its tuples."""
     run("modprobe nvmet-rdma")
     with contextlib.ExitStack() as stack:
@@ -49,6 +65,8 @@ def target(address: str, device: str, *, protected: bool = False) -> Iterator[No
             (subsystem / "attr_pi_enable").write_text("1\n")
             (port / "param_pi_enable").write_text("1\n")
         configfs.link(stack, port / "subsystems" / NQN, subsystem)
+        if DEBUG_KERNEL:
+            stack.callback(_end_listener, adapter)
         yield
 
 
