@@ -5,6 +5,7 @@
 ferrule-run: timeout=600
 """
 
+from dataclasses import replace
 from functools import partial
 
 import ktap
@@ -12,6 +13,19 @@ import routed
 from commands import run
 from routed import Load
 from settings import DEBUG_KERNEL
+
+# An emulated debug kernel carries 1,000 to 2,000 packets a second. That fills none of these paths,
+# and is less than the 5,000 retries a second of 1,000 queue pairs that have timed out. So there the
+# rates are halved, and the times doubled, this many times.
+SLOWDOWN = 3 if DEBUG_KERNEL else 0
+
+
+def rate(mbits):
+    return f"rate {mbits * 1000 >> SLOWDOWN}kbit"
+
+
+def slowed(load):
+    return replace(load, seconds=load.seconds * 2**SLOWDOWN, timeout=load.timeout + SLOWDOWN)
 
 
 def check(outcome, most):
@@ -23,30 +37,27 @@ def check(outcome, most):
 def through(netem, load, most):
     with routed.network() as net:
         net.shape(netem)
-        check(net.carry(load), most)
+        check(net.carry(slowed(load)), most)
 
 
 def own_queue(operation):
     with routed.network() as net:
         end = net.responder if operation == "read" else net.requester
-        run(f"tc -n {end.ns} qdisc add dev {end.netdev} root netem rate 50mbit limit 26")
-        check(net.carry(Load(operation, size=8 << 20, depth=1, seconds=1)), 1.2)
+        run(f"tc -n {end.ns} qdisc add dev {end.netdev} root netem {rate(50)} limit 26")
+        check(net.carry(slowed(Load(operation, size=8 << 20, depth=1, seconds=1))), 1.2)
 
 
 def crowd():
-    # Once all have timed out, their retries alone are 5,000 packets a second at timeout 14, and 620
-    # at 17. An emulated debug kernel receives only 1,000 to 2,000.
-    load = Load(qps=1000, depth=1, seconds=1, timeout=17 if DEBUG_KERNEL else 14)
     with routed.network() as net:
         net.receive_on(1)
-        outcome = net.carry(load, cpu=0)
+        outcome = net.carry(slowed(Load(qps=1000, depth=1, seconds=1)), cpu=0)
         ktap.equal((outcome.failed, outcome.unfinished), (0, 0), "queue pairs failed and stuck")
 
 
 def cases():
     for verb in ("write", "read"):
         incast = Load(verb, qps=32, depth=2, seconds=3)
-        yield f"32 QPs {verb} at 20 Mbit/s", partial(through, "rate 20mbit limit 200", incast, 1.2)
+        yield f"32 QPs {verb} at 20 Mbit/s", partial(through, f"{rate(20)} limit 200", incast, 1.2)
         bulk = Load(verb, size=256 << 10, seconds=1)
         for loss, most in ((1, 1.1), (5, 1.4)):
             yield f"{verb} with {loss}% loss", partial(through, f"loss {loss}%", bulk, most)
