@@ -55,9 +55,10 @@ def crowd():
 
 
 def cases():
+    slow = f"{rate(20)} limit 200"
     for verb in ("write", "read"):
         incast = Load(verb, qps=32, depth=2, seconds=3)
-        yield f"32 QPs {verb} at 20 Mbit/s", partial(through, f"{rate(20)} limit 200", incast, 1.2)
+        yield f"32 QPs {verb} on a slow path", partial(through, slow, incast, 1.2)
         bulk = Load(verb, size=256 << 10, seconds=1)
         for loss, most in ((1, 1.1), (5, 1.4)):
             yield f"{verb} with {loss}% loss", partial(through, f"loss {loss}%", bulk, most)
