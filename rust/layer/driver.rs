@@ -161,7 +161,7 @@ impl Driver {
         };
         let on_link = self.contexts.iter().filter(|it| it.link.bytes() == link);
         recorder.weight = record.number("count")?;
-        model.witnessed(recorder, on_link.map(|it| it.handle), &case);
+        model.driver_found(recorder, on_link.map(|it| it.handle), &case);
         recorder.weight = 1;
         Some(())
     }

@@ -3,8 +3,8 @@
 //! Completion queues: which request each completion ends, and whether a sleeper will be woken.
 
 use super::{
-    finding::report, qps::Qp, receives::Receive, sends::Posted, store::Queue, Handle, Kind, Model,
-    Observer, QpState, QpType, Result, Role, Stack, Status, Subject, PATIENCE,
+    finding::report, qps::Qp, receive_queue::Receive, send_queue::Posted, store::Queue, Handle,
+    Kind, Model, Observer, QpState, QpType, Result, Role, Stack, Status, Subject, PATIENCE,
 };
 
 /// The queue of a request.

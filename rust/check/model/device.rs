@@ -36,7 +36,7 @@ static OWN: [&Rule; 10] = [
 impl Model {
     /// The driver has found `case`, on a device on which the process has these `contexts`. The model
     /// must be told before it is told of the request's completion.
-    pub fn witnessed(
+    pub fn driver_found(
         &mut self,
         observer: &mut dyn Observer,
         mut contexts: impl Iterator<Item = Handle>,

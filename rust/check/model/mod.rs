@@ -20,10 +20,12 @@ mod leaks;
 mod objects;
 mod qps;
 mod queries;
+mod receive_queue;
 mod receives;
 mod refusals;
 mod regions;
 mod sections;
+mod send_queue;
 mod sends;
 mod settings;
 mod store;
@@ -34,13 +36,14 @@ pub use completions::{Completion, Side};
 pub use connections::{Offer, Phase};
 pub use device::Case;
 pub use finding::{Finding, Observer, Role, Stack, Subject, Thread};
-pub use qps::NewQp;
 pub use refusals::Attempt;
 pub use regions::Region;
-pub use sends::{Opcode, Send, Ticket};
+pub use send_queue::Ticket;
 pub use settings::{Change, Port};
 pub use store::{Extent, Key, Map, NoMemory, Queue, Ranges};
-pub use verbs::{Capacity, Errno, Handle, Kind, Limits, QpState, QpType, Sge, Status};
+pub use verbs::{
+    Capacity, Errno, Handle, Kind, Limits, NewQp, Opcode, QpState, QpType, Send, Sge, Status,
+};
 
 /// The result of an event that allocates.
 pub type Result<T = ()> = core::result::Result<T, NoMemory>;
@@ -67,7 +70,7 @@ pub struct Model {
     ids: Map<Handle, connections::Id>,
     cqs: Map<Handle, completions::Cq>,
     /// By their queue pair or shared queue.
-    receives: Map<Handle, receives::Receives>,
+    receives: Map<Handle, receive_queue::Receives>,
     regions: regions::Regions,
     /// The buffers of the latest READs and atomics whose completions have not been polled.
     fills: Queue<sends::Fill>,

@@ -3,35 +3,12 @@
 //! Queue pairs: their states, and what is lost when they stop.
 
 use super::{
-    finding::report, receives::Receives, sends::Sends, settings::Settings, Capacity, Change,
-    Handle, Kind, Model, Observer, QpState, QpType, Result, Role, Stack, Subject, PATIENCE,
+    finding::report, receive_queue::Receives, send_queue::Sends, settings::Settings, Change,
+    Handle, Kind, Model, NewQp, Observer, QpState, QpType, Result, Role, Stack, Subject, PATIENCE,
 };
 
 /// How many destroyed queue pairs are remembered.
 const REMEMBERED: usize = 256;
-
-/// A queue pair as it was created.
-#[derive(Clone, Copy)]
-pub struct NewQp {
-    /// Its context.
-    pub context: Handle,
-    /// Its `qp_num`.
-    pub number: u32,
-    /// Its service.
-    pub service: QpType,
-    /// Its PD.
-    pub pd: Option<Handle>,
-    /// The CQ of its sends.
-    pub send_cq: Option<Handle>,
-    /// The CQ of its receives.
-    pub recv_cq: Option<Handle>,
-    /// Its shared receive queue.
-    pub srq: Option<Handle>,
-    /// What it was granted.
-    pub capacity: Capacity,
-    /// Its `sq_sig_all`.
-    pub signals_all: bool,
-}
 
 pub(super) struct Qp {
     pub(super) new: NewQp,

@@ -11,87 +11,10 @@ use super::{
     forms,
     qps::Qp,
     regions::Use,
-    store::{Few, Queue},
-    Handle, Kind, Model, Observer, Result, Role, Sge, Stack, Subject, COMPARED,
+    send_queue::{Posted, Ticket},
+    store::Few,
+    Handle, Kind, Model, Observer, Opcode, Result, Role, Send, Sge, Stack, Subject, COMPARED,
 };
-
-/// What a send request does.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Opcode {
-    /// A SEND of any kind.
-    Send,
-    /// An RDMA WRITE, with or without immediate data.
-    Write,
-    /// An RDMA READ.
-    Read,
-    /// Compare and swap, or fetch and add.
-    Atomic,
-    /// The bind of a window to so many bytes.
-    Bind(u64),
-    /// Anything else, whose SGEs are not judged.
-    Other,
-}
-
-impl Opcode {
-    pub(super) fn fills(self) -> bool {
-        matches!(self, Self::Read | Self::Atomic)
-    }
-
-    pub(super) fn carries_data(self) -> bool {
-        matches!(self, Self::Send | Self::Write)
-    }
-}
-
-/// A send request as it is posted.
-#[derive(Clone, Copy)]
-pub struct Send<'a> {
-    /// Its `wr_id`.
-    pub id: u64,
-    /// What it does.
-    pub opcode: Opcode,
-    /// `IBV_SEND_SIGNALED`.
-    pub signaled: bool,
-    /// `IBV_SEND_FENCE`.
-    pub fence: bool,
-    /// `IBV_SEND_INLINE`.
-    pub inline: bool,
-    /// Its local bytes.
-    pub sges: &'a [Sge],
-    /// The peer's address that an atomic works on.
-    pub remote_address: u64,
-    /// Its address handle, or the window and the region of its bind.
-    pub names: [Option<Handle>; 2],
-}
-
-/// A recorded request, with which it is taken back if the provider refuses it.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd)]
-pub struct Ticket(u64);
-
-impl Ticket {
-    /// That of the request which was recorded `count` requests later on the same queue pair.
-    pub fn after(self, count: usize) -> Self {
-        Self(self.0 + count as u64)
-    }
-}
-
-/// An outstanding request.
-pub(super) struct Posted {
-    pub(super) ticket: Ticket,
-    pub(super) id: u64,
-    pub(super) stack: Stack,
-    pub(super) signaled: bool,
-    opcode: Opcode,
-    /// Its first SGE, unless it is inline.
-    pub(super) bytes: Option<Sge>,
-    /// An SGE that had no known region.
-    pub(super) keyless: Option<Sge>,
-    pub(super) names: Few<Handle>,
-    /// An object of its own that has been destroyed, and where, until that is reported.
-    pub(super) released: Option<(Kind, Stack)>,
-    /// The process's address of its first SGE, if the device reads that.
-    pub(super) source: Option<u64>,
-    pub(super) tick: u64,
-}
 
 /// Bytes of the process that a READ or an atomic may still fill.
 #[derive(Clone, Copy)]
@@ -102,46 +25,6 @@ pub(super) struct Fill {
     stack: Stack,
     start: u64,
     end: u64,
-}
-
-pub(super) struct Sends {
-    pub(super) queue: Queue<Posted>,
-    /// Whether every completion is seen, without which nothing is known to be outstanding.
-    pub(super) tracked: bool,
-    /// Whether the model must refuse what exceeds `max_send_wr`, because the device would not.
-    enforced: bool,
-    next: u64,
-    /// Whether any request has been signalled.
-    pub(super) signals: bool,
-    /// The latest request with a fence.
-    fence: Ticket,
-    /// The first request that was posted after the latest receive completion.
-    after_reply: Ticket,
-    /// The `wr_id`, bytes and post of a refused request, until the next post or poll.
-    pub(super) refused: Option<(u64, Option<Sge>, Stack, u64)>,
-}
-
-impl Sends {
-    pub(super) fn new(tracked: bool, enforced: bool) -> Self {
-        Self {
-            queue: Queue::default(),
-            tracked,
-            enforced,
-            next: 0,
-            signals: false,
-            fence: Ticket(0),
-            after_reply: Ticket(0),
-            refused: None,
-        }
-    }
-
-    pub(super) fn lose_track(&mut self) {
-        (self.queue, self.tracked) = (Queue::default(), false);
-    }
-
-    pub(super) fn note_reply(&mut self) {
-        self.after_reply = Ticket(self.next);
-    }
 }
 
 /// A program that posts a request again on its reply takes the two completions to come in order.

@@ -249,3 +249,74 @@ impl fmt::Display for Status {
         })
     }
 }
+
+/// A queue pair as it was created.
+#[derive(Clone, Copy)]
+pub struct NewQp {
+    /// Its context.
+    pub context: Handle,
+    /// Its `qp_num`.
+    pub number: u32,
+    /// Its service.
+    pub service: QpType,
+    /// Its PD.
+    pub pd: Option<Handle>,
+    /// The CQ of its sends.
+    pub send_cq: Option<Handle>,
+    /// The CQ of its receives.
+    pub recv_cq: Option<Handle>,
+    /// Its shared receive queue.
+    pub srq: Option<Handle>,
+    /// What it was granted.
+    pub capacity: Capacity,
+    /// Its `sq_sig_all`.
+    pub signals_all: bool,
+}
+
+/// What a send request does.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Opcode {
+    /// A SEND of any kind.
+    Send,
+    /// An RDMA WRITE, with or without immediate data.
+    Write,
+    /// An RDMA READ.
+    Read,
+    /// Compare and swap, or fetch and add.
+    Atomic,
+    /// The bind of a window to so many bytes.
+    Bind(u64),
+    /// Anything else, whose SGEs are not judged.
+    Other,
+}
+
+impl Opcode {
+    pub(super) fn fills(self) -> bool {
+        matches!(self, Self::Read | Self::Atomic)
+    }
+
+    pub(super) fn carries_data(self) -> bool {
+        matches!(self, Self::Send | Self::Write)
+    }
+}
+
+/// A send request as it is posted.
+#[derive(Clone, Copy)]
+pub struct Send<'a> {
+    /// Its `wr_id`.
+    pub id: u64,
+    /// What it does.
+    pub opcode: Opcode,
+    /// `IBV_SEND_SIGNALED`.
+    pub signaled: bool,
+    /// `IBV_SEND_FENCE`.
+    pub fence: bool,
+    /// `IBV_SEND_INLINE`.
+    pub inline: bool,
+    /// Its local bytes.
+    pub sges: &'a [Sge],
+    /// The peer's address that an atomic works on.
+    pub remote_address: u64,
+    /// Its address handle, or the window and the region of its bind.
+    pub names: [Option<Handle>; 2],
+}

@@ -167,7 +167,7 @@ fn a_refused_peer_is_traced_to_the_region() {
             bytes,
             what: "",
         };
-        w.tell(|m, p| m.witnessed(p, [CONTEXT].into_iter(), &case));
+        w.tell(|m, p| m.driver_found(p, [CONTEXT].into_iter(), &case));
     };
     let rights = w.modify(QpState::Init);
     refuse(&mut w, None);

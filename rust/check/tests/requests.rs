@@ -359,7 +359,7 @@ fn the_drivers_findings_get_their_call_sites() {
             bytes: Some(at(64)),
             what: "",
         };
-        w.tell(|m, p| m.witnessed(p, [CONTEXT].into_iter(), &case));
+        w.tell(|m, p| m.driver_found(p, [CONTEXT].into_iter(), &case));
     }
     w.expect(&[("buffer-changed", second)]);
 }

@@ -57,7 +57,7 @@ fn driver_reports_release(w: &mut World) {
         bytes: Some(BYTES),
         what: "",
     };
-    w.tell(|m, p| m.witnessed(p, [CONTEXT].into_iter(), &case));
+    w.tell(|m, p| m.driver_found(p, [CONTEXT].into_iter(), &case));
 }
 
 #[test]

@@ -6,7 +6,7 @@
 //! the program by then that the device is done with it. A later comparison would also accuse
 //! programs that reuse a buffer once the peer has answered, which does no harm on a card.
 
-use super::work::Stage;
+use super::work::{Contents, Stage};
 use crate::model::{finding::report, Handle, Model, Observer, Sge};
 
 /// The most bytes of one queue pair that wait to be summed again.
@@ -54,18 +54,6 @@ impl Checksum {
         self.filled = 0;
         self.value
     }
-}
-
-/// A request's buffers at one time.
-#[derive(Clone, Copy)]
-pub struct Contents {
-    /// Their [`Checksum`].
-    pub sum: u64,
-    /// A count that moves whenever another queue pair writes to the buffer of a work request, before
-    /// they were summed.
-    pub stores_before: u64,
-    /// That count afterwards.
-    pub stores_after: u64,
 }
 
 impl Model {

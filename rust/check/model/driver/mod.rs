@@ -16,11 +16,11 @@ mod process;
 mod work;
 
 pub use accesses::Sighting;
-pub use contents::{Checksum, Contents};
+pub use contents::Checksum;
 pub use kernel::{Access, Direction, KernelSend, KeyWork, Release, Users};
 pub use order::Peer;
 pub use process::Connection;
-pub use work::Request;
+pub use work::{Contents, Request};
 
 use super::{Handle, Map, Queue};
 use crate::rules::{self, Rule};

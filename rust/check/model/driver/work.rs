@@ -4,7 +4,6 @@
 //!
 //! A driver names a request by its number, which counts the posts of its queue pair from 0.
 
-use super::contents::Contents;
 use crate::model::{
     Extent, Handle, Model, NewQp, Observer, Opcode, QpState, Queue, Result, Role, Send, Sge, Stack,
     Subject,
@@ -65,6 +64,18 @@ impl Piece {
             key: self.sge.key,
         })
     }
+}
+
+/// A request's buffers at one time.
+#[derive(Clone, Copy)]
+pub struct Contents {
+    /// Their [`Checksum`](super::Checksum).
+    pub sum: u64,
+    /// A count that moves whenever another queue pair writes to the buffer of a work request, before
+    /// they were summed.
+    pub stores_before: u64,
+    /// That count afterwards.
+    pub stores_after: u64,
 }
 
 pub(super) struct Work {
