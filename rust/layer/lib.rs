@@ -21,18 +21,20 @@
 
 extern crate alloc;
 
+mod child;
 mod driver;
 mod faults;
 mod hooks;
 mod json;
 mod process;
 mod recorder;
+mod run;
 mod sanitizers;
 mod stacks;
 mod state;
+mod ticker;
 mod unwind;
 mod verdict;
-mod watcher;
 
 #[allow(
     warnings,
@@ -50,8 +52,3 @@ fn panic(info: &core::panic::PanicInfo<'_>) -> ! {
     // SAFETY: It has no preconditions.
     unsafe { sys::abort() }
 }
-
-/// The dynamic linker calls this before `main`.
-#[used]
-#[link_section = ".init_array"]
-static CONSTRUCTOR: extern "C" fn() = verdict::watch_exit;

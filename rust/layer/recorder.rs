@@ -14,7 +14,7 @@ use crate::{
         self,
         files::{self, Buffer},
     },
-    sanitizers,
+    run, sanitizers,
     stacks::Stacks,
     verdict,
 };
@@ -23,16 +23,10 @@ use check::{
     model::{Finding, Map, Observer, Stack, Thread},
     rules::{Rule, Severity},
 };
-use core::{
-    fmt::{self, Display, Write},
-    sync::atomic::{AtomicU64, Ordering::Relaxed},
-};
+use core::fmt::{self, Display, Write};
 
 /// The most call sites of one process, for each severity.
 const MOST: usize = 1024;
-
-/// What tells a process from all others of the run, even from one that has had its pid.
-pub(crate) type Run = Buffer<48>;
 
 struct Site {
     count: u64,
@@ -40,7 +34,7 @@ struct Site {
 }
 
 pub(crate) struct Recorder {
-    run: Run,
+    run: run::Id,
     pub(crate) stacks: Stacks,
     /// The stack of the call at hand, once it has been asked for.
     current: Option<Stack>,
@@ -60,19 +54,6 @@ pub(crate) struct Recorder {
     pub(crate) weight: u64,
 }
 
-/// When the process made its first verb, or was forked.
-static STARTED: AtomicU64 = AtomicU64::new(0);
-
-/// That of this process. It needs no lock, as an exit may come in the middle of a verb.
-pub(crate) fn run() -> Run {
-    Run::format(format_args!("{}-{}", process::pid(), STARTED.load(Relaxed)))
-}
-
-fn new_run() -> Run {
-    STARTED.store(process::now(), Relaxed);
-    run()
-}
-
 /// A `String` that fails to grow, and does not abort.
 struct Line(String);
 
@@ -84,13 +65,13 @@ impl Write for Line {
 }
 
 fn append(line: &[u8]) -> bool {
-    files::append(verdict::in_directory("records").c_str(), line)
+    files::append(run::path("records").c_str(), line)
 }
 
 impl Recorder {
     pub(crate) fn new(stacks: Stacks) -> Self {
         Self {
-            run: new_run(),
+            run: run::new_id(),
             stacks,
             current: None,
             sites: Vec::new(),
@@ -106,7 +87,7 @@ impl Recorder {
 
     /// A child starts with no findings.
     pub(crate) fn forked(&mut self) {
-        self.run = new_run();
+        self.run = run::new_id();
         self.sites.clear();
         (self.indices, self.errors) = (Map::default(), 0);
     }

@@ -11,9 +11,9 @@ use crate::{
     recorder::Recorder,
     sanitizers::{self, Kind, Ledger},
     stacks::Stacks,
-    sys,
+    sys, ticker,
     unwind::Unwinder,
-    verdict, watcher,
+    verdict,
 };
 use alloc::collections::VecDeque;
 use check::model::{self, Handle, Model};
@@ -29,7 +29,8 @@ pub(crate) struct State {
     quarantine: VecDeque<(Handle, Held)>,
     /// Whether the process has LeakSanitizer.
     finds_leaks: bool,
-    watched: bool,
+    /// Whether the `ticker` has been started, or is not to be.
+    ticker_tried: bool,
 }
 
 static STATE: Lock<Option<State>> = Lock::new(None);
@@ -53,7 +54,7 @@ impl State {
             driver: Driver::default(),
             quarantine: VecDeque::new(),
             finds_leaks,
-            watched: false,
+            ticker_tried: false,
         }
     }
 
@@ -130,6 +131,26 @@ pub(crate) fn feed<T>(work: impl FnOnce(&mut State) -> model::Result<T>) -> Opti
     })
 }
 
+/// Lets the model's time pass, so that a program that hangs gets its findings too, and prints them.
+fn tick() {
+    let found = feed(|state| {
+        let due = verdict::is_trap_due();
+        state.hear_driver();
+        state.model.tick(&mut state.recorder);
+        state.recorder.flush();
+        sanitizers::note(|ledger| ledger.sweep());
+        Ok(!due && verdict::is_trap_due())
+    });
+    verdict::print_or_trap(found == Some(true));
+}
+
+/// Ends the ticks, unless the caller has interrupted a verb, for whose lock one may be waiting.
+pub(crate) fn stop_ticking() {
+    if inspect(|_| ()).is_some() {
+        ticker::stop();
+    }
+}
+
 /// The process's first verb has been called.
 #[cold]
 fn start() {
@@ -149,7 +170,7 @@ pub(crate) fn glance<T>(work: impl FnOnce(&mut State) -> model::Result<T>) -> Op
         start();
     }
     let result = feed_quietly(|state| {
-        if !core::mem::replace(&mut state.watched, true) && !watcher::start() {
+        if !core::mem::replace(&mut state.ticker_tried, true) && !ticker::start(tick) {
             state
                 .recorder
                 .lose("the checker could not start its thread");
@@ -215,7 +236,7 @@ extern "C" fn in_child() {
         verdict::in_child();
         unlock_after_fork();
     }
-    watcher::forked();
+    ticker::forked();
     OWNER.store(process::pid(), Relaxed);
     inspect(|state| {
         next_generation();
@@ -224,6 +245,6 @@ extern "C" fn in_child() {
         state.driver.forked();
         sanitizers::note(Ledger::forget_all);
         // ThreadSanitizer ends a child that starts a thread, if the parent had more than one.
-        state.watched = sanitizers::is(Kind::Thread);
+        state.ticker_tried = sanitizers::is(Kind::Thread);
     });
 }

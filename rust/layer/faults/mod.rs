@@ -23,8 +23,8 @@ pub(crate) use address::Destination;
 
 use crate::{
     process::{self, files::File},
+    run,
     sys::{self, *},
-    verdict,
 };
 use core::{
     ffi::{c_int, CStr},
@@ -180,7 +180,7 @@ fn await_command() {
         tv_sec: 0,
         tv_nsec: RESUME_POLL_NS,
     };
-    while File::open(verdict::in_directory("resume").c_str()).is_none() {
+    while File::open(run::path("resume").c_str()).is_none() {
         // SAFETY: `pause` is valid for the call. glibc's wrapper would be a cancellation point.
         unsafe { sys::syscall(SYS_nanosleep.into(), &raw const pause, null::<timespec>()) };
     }

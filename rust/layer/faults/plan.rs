@@ -3,7 +3,7 @@
 //! What the command asks for in the file `fault`: `learn`, or a kind, a point's id in hexadecimal,
 //! and which of the processes that come to that point is meant, from 1.
 
-use crate::{process::files, verdict};
+use crate::{process::files, run};
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// What can be made to fail.
@@ -80,7 +80,7 @@ fn parse(text: &[u8]) -> Option<u64> {
 /// The plan, if there is one. The file is read the first time.
 pub(super) fn read() -> Option<Plan> {
     if PLAN.load(Relaxed) == UNREAD {
-        let (path, mut room) = (verdict::in_directory("fault"), [0; 64]);
+        let (path, mut room) = (run::path("fault"), [0; 64]);
         let plan = parse(files::read(path.c_str(), &mut room));
         PLAN.store(plan.unwrap_or(OFF), Relaxed);
     }

@@ -9,7 +9,7 @@ use crate::{
         self,
         files::{self, Buffer},
     },
-    stacks, verdict,
+    run, stacks,
 };
 use alloc::string::String;
 use core::{
@@ -73,7 +73,7 @@ impl Fnv {
 }
 
 fn append(line: &[u8]) {
-    if !files::append(verdict::in_directory("points").c_str(), line) {
+    if !files::append(run::path("points").c_str(), line) {
         files::complain(format_args!("cannot record where this process can fail"));
     }
 }
@@ -130,7 +130,7 @@ pub(super) fn note_process() {
 
 /// Whether this is the `nth` process, from 1, to come to the chosen point.
 pub(super) fn arrives_as(nth: u8) -> bool {
-    let (path, pid) = (verdict::in_directory("arrivals"), process::pid());
+    let (path, pid) = (run::path("arrivals"), process::pid());
     let mut room = [0; 4 * u8::MAX as usize];
     files::append(path.c_str(), &pid.to_ne_bytes());
     let mut arrived = files::read(path.c_str(), &mut room).chunks(4);

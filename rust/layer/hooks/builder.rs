@@ -3,7 +3,7 @@
 //! The `ibv_wr_*` calls, which build requests piece by piece between a start and a completion.
 
 use super::{
-    device::replace,
+    contexts::replace,
     failure, forward, handle,
     originals::Table,
     posts::{push, read_sges, Admitted, Request},

@@ -3,12 +3,14 @@
 //! Opening and closing a device, PDs and address handles.
 
 use super::{
-    destroy, destroy_in, forward, handle, memory, optional, originals::Table, polls, posts, queues,
-    Creation,
+    contexts::{replace, ContextCalls, CONTEXTS},
+    destroy, destroy_in, forward, handle, memory, optional, polls,
+    ports::port,
+    posts, queues, Creation,
 };
-use crate::{driver, process, sanitizers, state, sys::*};
+use crate::{driver, sanitizers, state, sys::*};
 use check::{
-    model::{Attempt, Handle, Kind, Limits, Port},
+    model::{Attempt, Kind, Limits},
     rules,
 };
 use core::{
@@ -19,46 +21,6 @@ use core::{
 
 /// The vendor ids of rxe and Ferrule, and of siw.
 const SOFTWARE_VENDORS: [u32; 2] = [0xff_ffff, 0x62_6d74];
-
-type Create<A, T> = Option<unsafe extern "C" fn(*mut ibv_context, *mut A) -> *mut T>;
-
-/// The provider's own functions for the inline verbs of one context.
-#[derive(Clone, Copy)]
-pub(super) struct ContextCalls {
-    pub(super) ops: ibv_context_ops,
-    pub(super) alloc_null_mr: Option<unsafe extern "C" fn(*mut ibv_pd) -> *mut ibv_mr>,
-    pub(super) reg_dm_mr:
-        Option<unsafe extern "C" fn(*mut ibv_pd, *mut ibv_dm, u64, usize, u32) -> *mut ibv_mr>,
-    pub(super) alloc_dm: Create<ibv_alloc_dm_attr, ibv_dm>,
-    pub(super) free_dm: Option<unsafe extern "C" fn(*mut ibv_dm) -> c_int>,
-    pub(super) modify_cq:
-        Option<unsafe extern "C" fn(*mut ibv_cq, *mut ibv_modify_cq_attr) -> c_int>,
-    pub(super) create_qp_ex: Create<ibv_qp_init_attr_ex, ibv_qp>,
-    pub(super) create_cq_ex: Create<ibv_cq_init_attr_ex, ibv_cq_ex>,
-    pub(super) create_srq_ex: Create<ibv_srq_init_attr_ex, ibv_srq>,
-    pub(super) open_xrcd: Create<ibv_xrcd_init_attr, ibv_xrcd>,
-    pub(super) close_xrcd: Option<unsafe extern "C" fn(*mut ibv_xrcd) -> c_int>,
-}
-
-pub(super) static CONTEXTS: Table<ContextCalls> = Table::new();
-
-/// Calls the provider's function at `$member` of a context's [`ContextCalls`]. A hook is installed
-/// only where there is one. It is as unsafe as that call.
-macro_rules! provider {
-    ($context:expr, $($member:ident).+($($argument:expr),*)) => {{
-        let calls = $crate::hooks::device::CONTEXTS.find($crate::hooks::handle($context));
-        let call = (*calls).$($member).+.expect("the provider lacks a verb that has a hook");
-        call($($argument),*)
-    }};
-}
-pub(super) use provider;
-
-/// Puts `hook` in place of the provider's function, if there is one.
-pub(super) fn replace<F>(slot: &mut Option<F>, hook: F) {
-    if slot.is_some() {
-        *slot = Some(hook);
-    }
-}
 
 /// The extended operations, which precede `context`, if the library has those that the layer needs.
 ///
@@ -162,80 +124,6 @@ unsafe fn limits(context: *mut ibv_context) -> Limits {
     }
 }
 
-/// The bytes of an `ibv_mtu`.
-pub(super) fn mtu_bytes(mtu: ibv_mtu) -> Option<u32> {
-    (IBV_MTU_256..=IBV_MTU_4096)
-        .contains(&mtu)
-        .then(|| 128 << mtu)
-}
-
-/// # Safety
-///
-/// `context` is open.
-unsafe fn port_attributes(context: *mut ibv_context, number: u8) -> Option<ibv_port_attr> {
-    let mut port = ibv_port_attr::default();
-    // SAFETY: By the contract.
-    let result = process::keeping_errno(|| unsafe {
-        forward!(ibv_query_port(context, number, &raw mut port))
-    });
-    (result == 0).then_some(port)
-}
-
-/// # Safety
-///
-/// `context` is open.
-pub(super) unsafe fn port(context: *mut ibv_context, number: u8) -> Option<Port> {
-    // SAFETY: By the contract.
-    let port = unsafe { port_attributes(context, number) }?;
-    let ethernet = u32::from(port.link_layer) == IBV_LINK_LAYER_ETHERNET;
-    Some(Port {
-        mtu: mtu_bytes(port.active_mtu)?,
-        ethernet,
-    })
-}
-
-/// The device of `context`, if `path` leads from one of its GIDs to the same.
-///
-/// # Safety
-///
-/// `context` is open.
-pub(super) unsafe fn looped_back(context: *mut ibv_context, path: &ibv_ah_attr) -> Option<Handle> {
-    let (mut own, index) = (ibv_gid::default(), c_int::from(path.grh.sgid_index));
-    // SAFETY: By the contract, and any bytes are a GID.
-    process::keeping_errno(|| unsafe {
-        let known = path.is_global != 0
-            && forward!(ibv_query_gid(context, path.port_num, index, &raw mut own)) == 0;
-        (known && own.raw == path.grh.dgid.raw).then_some(handle((*context).device))
-    })
-}
-
-#[no_mangle]
-unsafe extern "C" fn ibv_query_gid(
-    context: *mut ibv_context,
-    number: u8,
-    index: c_int,
-    gid: *mut ibv_gid,
-) -> c_int {
-    let verb = "ibv_query_gid";
-    if !super::present(verb, context) {
-        return -1;
-    }
-    // SAFETY: The verb's contract.
-    let result = unsafe { forward!(ibv_query_gid(context, number, index, gid)) };
-    if result != 0 {
-        let errno = super::failure(result);
-        // SAFETY: The verb's contract.
-        let port = unsafe { port_attributes(context, number) };
-        let attempt = Attempt::Gid {
-            port: number,
-            index,
-            entries: port.map(|port| port.gid_tbl_len),
-        };
-        super::refused(verb, optional(context), attempt, errno);
-    }
-    result
-}
-
 #[no_mangle]
 unsafe extern "C" fn ibv_query_device(
     context: *mut ibv_context,
@@ -246,17 +134,6 @@ unsafe extern "C" fn ibv_query_device(
     }
     // SAFETY: The verb's contract.
     unsafe { forward!(ibv_query_device(context, device)) }
-}
-
-/// The exported form of the verb, which is not worth a hook: it names the function for
-/// [`port_attributes`].
-unsafe extern "C" fn ibv_query_port(
-    context: *mut ibv_context,
-    number: u8,
-    port: *mut ibv_port_attr,
-) -> c_int {
-    // SAFETY: The verb's contract.
-    unsafe { forward!(ibv_query_port(context, number, port)) }
 }
 
 #[no_mangle]

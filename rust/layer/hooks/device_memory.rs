@@ -2,7 +2,7 @@
 
 //! Device memory and DMA handles, which regions are made with and which must outlive them.
 
-use super::{destroy, device::provider, forward, handle, optional, present, refused, Creation};
+use super::{contexts::provider, destroy, forward, handle, optional, present, refused, Creation};
 use crate::{process, state, sys::*};
 use check::model::{Attempt, Errno, Kind};
 use core::ffi::{c_int, c_void};

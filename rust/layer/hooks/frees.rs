@@ -7,7 +7,7 @@
 //! hash alike share one place, and the earlier one is not followed.
 
 use super::originals::spread;
-use crate::state;
+use crate::{process::heap, state};
 use check::model::Handle;
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -36,13 +36,14 @@ pub(super) fn unfollow(address: u64) -> Option<Handle> {
     Some(Handle(region.load(Relaxed)))
 }
 
-/// The program is about to free `block`.
-#[inline]
-pub(crate) fn freeing(block: usize) {
+#[no_mangle]
+unsafe extern "C" fn free(block: usize) {
     if let Some(region) = unfollow(block as u64) {
         state::feed(|state| {
             state.model.freeing(&mut state.recorder, region);
             Ok(())
         });
     }
+    // SAFETY: The argument is that of the program's `free`.
+    unsafe { heap::free_or_hold(block) }
 }

@@ -3,7 +3,7 @@
 //! Memory regions and windows.
 
 use super::{
-    destroy, device::provider, failure, forward, frees, handle, optional, present, refused,
+    contexts::provider, destroy, failure, forward, frees, handle, optional, present, refused,
     Creation,
 };
 use crate::{sanitizers, state, sys::*};
@@ -310,7 +310,7 @@ unsafe extern "C" fn ibv_dereg_mr(mr: *mut ibv_mr) -> c_int {
 #[no_mangle]
 unsafe extern "C" fn ibv_fork_init() -> c_int {
     static CALLED: AtomicBool = AtomicBool::new(false);
-    // Only the first call does anything. A program that makes no other is not to be watched.
+    // Only the first call does anything. A program that makes no other is not to be checked.
     if !CALLED.swap(true, Relaxed) && state::is_active() {
         state::note(|model, recorder| model.preparing_for_fork(recorder));
     }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The functions that stand in for those of libibverbs and librdmacm.
+//! The functions that stand in for those of libibverbs and librdmacm, and for a few of glibc's.
 //!
 //! An exported function is replaced by defining its name. An inline one calls through a pointer in
 //! its context, queue pair or CQ, which is replaced when that object is created.
@@ -14,14 +14,17 @@
 mod builder;
 mod cm;
 mod cm_events;
+mod contexts;
 mod cursor;
 mod device;
 mod device_memory;
 mod events;
-pub(crate) mod frees;
+mod exits;
+mod frees;
 mod memory;
 mod originals;
 mod polls;
+mod ports;
 mod posts;
 mod queues;
 mod waits;
@@ -30,9 +33,11 @@ mod xrc;
 use crate::{
     faults,
     process::{self, heap},
-    sanitizers, state, sys,
+    recorder::Recorder,
+    sanitizers::{self, Call, Ledger},
+    state, sys,
 };
-use check::model::{Attempt, Errno, Handle};
+use check::model::{self, Attempt, Errno, Handle, Model, Observer};
 use core::{ffi::c_int, ptr::null_mut};
 
 const EINVAL: c_int = sys::EINVAL as c_int;
@@ -119,6 +124,20 @@ fn apply<T>(verb: &str, object: *const T, call: impl FnOnce() -> c_int) -> c_int
 
 fn refused(verb: &str, context: Option<Handle>, attempt: Attempt, errno: Errno) {
     state::note(|model, recorder| model.refused(recorder, verb, context, attempt, errno));
+}
+
+/// Gives the sanitizers' ledger an event that needs the program's call, which the model has been told of.
+#[inline]
+fn tell_ledger(
+    model: &Model,
+    recorder: &mut Recorder,
+    work: impl FnOnce(&mut Ledger, Call<'_>) -> model::Result,
+) {
+    if sanitizers::is_on() {
+        let stack = recorder.stack();
+        let stack = recorder.stacks.calls(stack);
+        sanitizers::with_ledger(|ledger| work(ledger, Call { model, stack }));
+    }
 }
 
 /// A verb that creates an object.

@@ -2,9 +2,11 @@
 
 //! Polling and arming a CQ.
 
-use super::{device::provider, failure, handle, originals::spread, refused, waits, EINVAL};
+use super::{
+    contexts::provider, failure, handle, originals::spread, refused, tell_ledger, waits, EINVAL,
+};
 use crate::{
-    sanitizers::{self, Arrival},
+    sanitizers::Arrival,
     state::{self, State},
     sys::*,
 };
@@ -94,7 +96,7 @@ pub(super) fn complete(
 ) -> Option<Side> {
     let (model, recorder) = (&mut state.model, &mut state.recorder);
     let side = model.completed(recorder, cq, completion);
-    sanitizers::tell(model, recorder, |ledger, call| {
+    tell_ledger(model, recorder, |ledger, call| {
         ledger.completed(call, (cq, completion), side, arrival());
         Ok(())
     });

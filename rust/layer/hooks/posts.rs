@@ -2,7 +2,7 @@
 
 //! Posting lists of requests.
 
-use super::{device::provider, failure, handle, optional, EINVAL};
+use super::{contexts::provider, failure, handle, optional, tell_ledger, EINVAL};
 use crate::{faults, sanitizers, state, sys::*};
 use alloc::vec::Vec;
 use check::model::{self, Errno, Handle, NoMemory, Opcode, Send, Sge, Ticket};
@@ -161,7 +161,7 @@ impl Admitted {
                 admitted.first.get_or_insert(ticket);
                 admitted.count += 1;
             }
-            sanitizers::tell(model, recorder, |ledger, call| {
+            tell_ledger(model, recorder, |ledger, call| {
                 admitted.lend(ledger, call, requests)
             });
             Ok(admitted)
@@ -376,7 +376,7 @@ unsafe fn post_receives(
             }
             for wr in from(first) {
                 model.posting_receive(recorder, queue, (*wr).wr_id, sges(wr))?;
-                sanitizers::tell(model, recorder, |ledger, call| {
+                tell_ledger(model, recorder, |ledger, call| {
                     ledger.receiving(call, queue, (*wr).wr_id, sges(wr))
                 });
             }

@@ -3,9 +3,11 @@
 //! Creating, changing and destroying CQs, shared receive queues and queue pairs.
 
 use super::{
-    apply, builder, cursor, destroy,
-    device::{looped_back, mtu_bytes, port, provider},
-    failure, forward, handle, optional, present, refused, Creation, EINVAL,
+    apply, builder,
+    contexts::provider,
+    cursor, destroy, failure, forward, handle, optional,
+    ports::{looped_back, mtu_bytes, port},
+    present, refused, Creation, EINVAL,
 };
 use crate::{faults, process, sanitizers, state, sys::*};
 use check::model::{Attempt, Capacity, Change, Kind, NewQp, QpState, QpType};

@@ -2,7 +2,7 @@
 
 //! The domains of XRC.
 
-use super::{destroy, device::provider, optional, Creation};
+use super::{contexts::provider, destroy, optional, Creation};
 use crate::{state, sys::*};
 use check::model::{Attempt, Kind};
 use core::ffi::c_int;

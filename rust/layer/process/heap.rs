@@ -34,15 +34,19 @@ unsafe fn really_free(block: usize) {
     unsafe { transmute::<usize, unsafe extern "C" fn(usize)>(FREE.in_libc())(block) }
 }
 
-#[no_mangle]
-unsafe extern "C" fn free(block: usize) {
-    crate::hooks::frees::freeing(block);
+/// Frees a block of the program's, unless a destroy in progress is to hold it back.
+///
+/// # Safety
+///
+/// As for `free`.
+#[inline]
+pub(crate) unsafe fn free_or_hold(block: usize) {
     let catch = |slot: &AtomicUsize| {
         slot.compare_exchange(block, block | CAUGHT, Relaxed, Relaxed)
             .is_ok()
     };
     if EXPECTING.load(Relaxed) == 0 || block == 0 || !EXPECTED.iter().any(catch) {
-        // SAFETY: The argument is that of the program's `free`.
+        // SAFETY: By the contract.
         unsafe { really_free(block) }
     }
 }

@@ -2,7 +2,6 @@
 
 //! What the layer needs of glibc, the dynamic linker and the kernel.
 
-pub(crate) mod child;
 pub(crate) mod files;
 pub(crate) mod futex;
 pub(crate) mod heap;

@@ -22,11 +22,10 @@ pub(crate) use regions::Registration;
 
 use crate::{
     process::{self, lock::Lock, symbols::Symbols},
-    recorder::Recorder,
     unwind::{self, Unwinder},
 };
 use alloc::boxed::Box;
-use check::model::{Extent, Model, Observer, Result};
+use check::model::{Extent, Result};
 use core::{
     ffi::{c_char, c_int},
     sync::atomic::{
@@ -127,20 +126,6 @@ pub(crate) fn note(work: impl FnOnce(&mut Ledger)) {
         work(ledger);
         Ok(())
     });
-}
-
-/// As [`with_ledger`], for an event that needs the program's call, which the model has been told of.
-#[inline]
-pub(crate) fn tell(
-    model: &Model,
-    recorder: &mut Recorder,
-    work: impl FnOnce(&mut Ledger, Call<'_>) -> Result,
-) {
-    if is_on() {
-        let stack = recorder.stack();
-        let stack = recorder.stacks.calls(stack);
-        with_ledger(|ledger| work(ledger, Call { model, stack }));
-    }
 }
 
 extern "C" fn after_malloc(block: u64, size: u64) {

@@ -37,7 +37,7 @@ pub(crate) struct Registration {
 struct Remembered {
     freed: Freed,
     /// The part that has the pattern.
-    watched: Option<Extent>,
+    patterned: Option<Extent>,
 }
 
 #[derive(Default)]
@@ -127,7 +127,7 @@ impl Regions {
         let exposed = (self.pinned.overlapping(freed.block))
             .filter(|(_, handle)| is_open(**handle))
             .find_map(|(bytes, _)| bytes.overlap(body));
-        let mut watched = None;
+        let mut patterned = None;
         if let (Some(bytes), true) = (exposed, tool.has_quarantine()) {
             let bytes = Extent::new(bytes.start, bytes.length().min(FILLED));
             for address in bytes.start..bytes.end {
@@ -135,13 +135,13 @@ impl Regions {
                 // sanitizer would check against the program's own poison.
                 unsafe { (address as *mut u8).write_volatile(PATTERN) };
             }
-            watched = Some(bytes);
+            patterned = Some(bytes);
         }
         if self.freed.len() == REMEMBERED {
             self.freed.pop_front();
         }
         self.freed.try_reserve(1).map_err(|_| NoMemory)?;
-        self.freed.push_back(Remembered { freed, watched });
+        self.freed.push_back(Remembered { freed, patterned });
         Ok(())
     }
 
@@ -157,8 +157,8 @@ impl Regions {
         bytes: Extent,
     ) -> Option<(Freed, u64)> {
         self.freed.iter_mut().find_map(|it| {
-            let address = changed(it.watched?.overlap(bytes)?)?;
-            it.watched = None;
+            let address = changed(it.patterned?.overlap(bytes)?)?;
+            it.patterned = None;
             tool.is_in_quarantine(address)
                 .then_some((it.freed, address))
         })

@@ -76,7 +76,7 @@ pub(crate) fn silence() {
 
 /// Memcheck does not say when a block is freed, and a guarded buffer is not addressable either way.
 /// So one byte stays addressable until a `free`: the last but one, which programs seldom look at.
-fn witness(access: &Access) -> usize {
+fn sentinel(access: &Access) -> usize {
     access.start() + access.length() - 2
 }
 
@@ -125,7 +125,7 @@ impl Tool for Memcheck {
             unsafe { request(GET_VBITS, [start, guard.saved.as_mut_ptr() as _, length]) };
         }
         on_range(MAKE_MEM_NOACCESS, start, length);
-        on_range(MAKE_MEM_UNDEFINED, witness(access), 1);
+        on_range(MAKE_MEM_UNDEFINED, sentinel(access), 1);
         let name = c"buffer posted to the RDMA device";
         // SAFETY: It fills no memory, and the name is a C string.
         guard.number = unsafe { request(CREATE_BLOCK, [start, length, name.as_ptr() as _]) };
@@ -137,7 +137,7 @@ impl Tool for Memcheck {
             return;
         }
         on_range(DISCARD, 0, guard.number);
-        if on_range(CHECK_MEM_IS_ADDRESSABLE, witness(access), 1) != 0 {
+        if on_range(CHECK_MEM_IS_ADDRESSABLE, sentinel(access), 1) != 0 {
             return;
         }
         on_range(MAKE_MEM_DEFINED, access.start(), access.length());

@@ -1,15 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The layer's one thread. It lets the model's time pass, so that a program that hangs gets its
-//! findings too, and it has errors printed.
+//! The layer's one thread, which calls a function at each tick of the model's clock.
 
 use crate::{
     process::{self, files, futex},
-    sanitizers, state, sys, verdict,
+    sys,
 };
 use check::model::TICK_MS;
 use core::{
     ffi::{c_int, c_void},
+    mem::transmute,
     ptr::{null, null_mut},
     sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed},
 };
@@ -30,7 +30,9 @@ fn is_alone() -> bool {
         && process::errno() == sys::ENOENT as c_int
 }
 
-extern "C" fn watch(_: *mut c_void) -> *mut c_void {
+extern "C" fn run(tick: *mut c_void) -> *mut c_void {
+    // SAFETY: Only `start` names this function, and it gives the thread a `fn()`.
+    let tick = unsafe { transmute::<*mut c_void, fn()>(tick) };
     let pause = sys::timespec {
         tv_sec: 0,
         tv_nsec: TICK_MS as i64 * 1_000_000,
@@ -42,25 +44,17 @@ extern "C" fn watch(_: *mut c_void) -> *mut c_void {
         if STOPPING.load(Relaxed) != 0 {
             break;
         }
-        let found = state::feed(|state| {
-            let due = verdict::is_trap_due();
-            state.hear_driver();
-            state.model.tick(&mut state.recorder);
-            state.recorder.flush();
-            sanitizers::note(|ledger| ledger.sweep());
-            Ok(!due && verdict::is_trap_due())
-        });
-        verdict::print_or_trap(found == Some(true));
+        tick();
     }
     null_mut()
 }
 
 /// Starts the thread, which takes none of the program's signals. Says whether it could.
-pub(crate) fn start() -> bool {
+pub(crate) fn start(tick: fn()) -> bool {
     let mut thread = 0;
     // SAFETY: `thread` is valid for the call.
     let error = process::undisturbed(|| unsafe {
-        sys::pthread_create(&mut thread, null(), Some(watch), null_mut())
+        sys::pthread_create(&mut thread, null(), Some(run), tick as *mut c_void)
     });
     if error == 0 {
         THREAD.store(thread, Relaxed);
@@ -73,10 +67,10 @@ pub(crate) fn forked() {
     THREAD.store(0, Relaxed);
 }
 
-/// Ends the thread, unless the caller has interrupted a verb, for whose lock that may be waiting.
+/// Ends the thread, and waits for it. The caller must hold no lock that a tick takes.
 pub(crate) fn stop() {
     let thread = THREAD.swap(0, Relaxed);
-    if thread != 0 && state::inspect(|_| ()).is_some() {
+    if thread != 0 {
         STOPPING.store(1, Relaxed);
         futex::wake(&STOPPING);
         // SAFETY: Nothing else joins the thread. If it is the caller, the call fails.

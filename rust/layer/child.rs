@@ -9,7 +9,7 @@
 //! The sanitizers stand in for `clone`, `signal` and `waitpid`, and would take what the child does in
 //! the process's memory for the process's own doing. So those are called where they are not seen.
 
-use crate::sys;
+use crate::{process, sanitizers::valgrind, sys};
 use core::{
     ffi::{c_char, c_int, c_long, c_void, CStr},
     ptr::{null, null_mut},
@@ -48,7 +48,7 @@ fn wait_for(child: c_int) -> c_int {
 /// `arguments` is a list of C strings that ends with a null pointer.
 unsafe extern "C" fn start_helper(arguments: *mut c_void) -> c_int {
     // Valgrind makes this child by a fork.
-    crate::sanitizers::valgrind::silence();
+    valgrind::silence();
     let arguments = arguments.cast::<*mut c_char>();
     let environment = [
         c"PATH=/usr/local/bin:/usr/bin:/bin".as_ptr().cast_mut(),
@@ -86,7 +86,7 @@ pub(crate) fn run(program: &CStr, argument: &CStr) -> c_int {
     );
     // SAFETY: The child runs on a mapping of its own, and `CLONE_VFORK` keeps this thread, whose
     // `arguments` and thread-local storage it uses, asleep until it has ended.
-    super::undisturbed(|| unsafe {
+    process::undisturbed(|| unsafe {
         let stack = sys::mmap(null_mut(), STACK, rights as _, kind as _, -1, 0);
         if stack as isize == -1 {
             return FAILED;
