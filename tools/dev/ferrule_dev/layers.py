@@ -62,7 +62,19 @@ CRATES = {
         layers=[["schedule"], ["qp"], ["queue"], ["memory", "wire"], ["counters", "ids", "limits"]],
         pure=True,
     ),
+    "check": Crate(layers=[["model"], ["cards", "rules"], ["json"]]),
     "rdma": Crate(layers=[["soft"], ["registration"], ["mem", "verbs"], ["base", "ib"]]),
+    "layer": Crate(
+        layers=[
+            ["hooks"],
+            ["faults", "state"],
+            ["driver", "recorder"],
+            ["child", "verdict"],
+            ["sanitizers", "stacks"],
+            ["json", "run", "ticker", "unwind"],
+            ["process", "sys"],
+        ]
+    ),
 }
 
 _KERNEL_CRATES = ("bindings", "kernel", "rdma")
@@ -77,9 +89,9 @@ _C_CONTROL = re.compile(r"\b(?:if|for|while|switch|goto|\w*for_?each\w*)\b|\?|&&
 
 
 def _modules(root: Path) -> dict[Module, Path]:
-    """The file of each module but the crate's root."""
+    """The file of each module but the crate's root. Cargo's folder of tests is another crate."""
     modules = {}
-    for source in sorted(set(root.rglob("*.rs")) - {root / "lib.rs"}):
+    for source in sorted(set(root.rglob("*.rs")) - {root / "lib.rs", *root.glob("tests/*.rs")}):
         names = source.relative_to(root).with_suffix("").parts
         modules[names[:-1] if names[-1] == "mod" else names] = source
     return modules
@@ -123,10 +135,11 @@ def shim_faults(text: str) -> Iterator[str]:
 
 def check_imports() -> None:
     """lint/layers."""
+    # Each module of a crate that is not listed is a fault, for it has no layer.
     faults = [
-        f"rust/{name}/{fault}"
-        for name, crate in CRATES.items()
-        for fault in import_faults(paths.SOURCE / "rust" / name, crate)
+        f"rust/{root.name}/{fault}"
+        for root in sorted(source.parent for source in paths.SOURCE.glob("rust/*/lib.rs"))
+        for fault in import_faults(root, CRATES.get(root.name, Crate(layers=[])))
     ]
     if faults:
         raise Error("\n".join(["imports must point down:", *faults]))
