@@ -3,11 +3,11 @@
 //! Running a helper program that the process does not notice.
 //!
 //! An ordinary child would send `SIGCHLD`, and the program's own `wait` could collect it. A child
-//! with no exit signal does neither, but loses that trait at `execve`. So such a child starts the
-//! helper, and passes its status on.
+//! with no exit signal does neither, but `execve` resets its exit signal to `SIGCHLD`. So that
+//! child does not exec: it spawns the helper, waits, and exits with the helper's status.
 //!
-//! The sanitizers stand in for `clone`, `signal` and `waitpid`, and would take what the child does in
-//! the process's memory for the process's own doing. So those are called where they are not seen.
+//! Sanitizers intercept `clone`, `signal` and `waitpid`, and would blame the process for what the
+//! child does in its memory. So this module uses `__clone` and raw system calls.
 
 use crate::{process, sanitizers::valgrind, sys};
 use core::{
@@ -47,7 +47,7 @@ fn wait_for(child: c_int) -> c_int {
 ///
 /// `arguments` is a list of C strings that ends with a null pointer.
 unsafe extern "C" fn start_helper(arguments: *mut c_void) -> c_int {
-    // Valgrind makes this child by a fork.
+    // Valgrind turns the clone into a fork, and the copy must not print reports of its own.
     valgrind::silence();
     let arguments = arguments.cast::<*mut c_char>();
     let environment = [
@@ -57,9 +57,9 @@ unsafe extern "C" fn start_helper(arguments: *mut c_void) -> c_int {
     let mut helper = 0;
     // SAFETY: The descriptors and signal handlers are this child's own copies, and by the contract.
     let error = unsafe {
-        // Or a peer would wait for the helper before it saw a connection close.
+        // With these descriptors open, a peer would see no connection close until the helper ended.
         sys::syscall(sys::SYS_close_range.into(), 3u64, u64::from(u32::MAX), 0u64);
-        // The kernel's `sigaction` for `SIG_DFL`, and the size of its set of signals.
+        // Reset `SIGCHLD`. The kernel's `sigaction` is all zero for `SIG_DFL`; its set has 8 bytes.
         let (signal, default) = (u64::from(sys::SIGCHLD), [0u64; 4]);
         sys::syscall(sys::SYS_rt_sigaction.into(), signal, &default, 0u64, 8u64);
         sys::posix_spawn(

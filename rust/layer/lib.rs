@@ -2,10 +2,10 @@
 
 //! `libferrule-check.so`: the layer that is preloaded into a program under test.
 //!
-//! `hooks` stands in for the functions of libibverbs and librdmacm, and turns each call into events
-//! of the `check` crate's model. `recorder` appends the findings to a file at once, and `verdict`
-//! has the errors printed and makes the process fail. `sanitizers` tells the process's sanitizer, if it
-//! has one, what the device reads and writes.
+//! `hooks` stands in for the functions of libibverbs and librdmacm, and for `free` and the exits.
+//! It turns each call into events of the `check` crate's model. `recorder` appends the findings to
+//! a file at once, and `verdict` has the errors printed and says whether the process is to fail.
+//! `sanitizers` tells the process's sanitizer, if it has one, what the device reads and writes.
 //!
 //! The library may be loaded into every process of a system, so it does nothing until a verb is
 //! called. It links only with glibc, of which it needs 2.34, and loads libgcc for its unwinder.

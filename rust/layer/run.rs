@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The run that this process is part of: its directory, and the process's id in its records.
+//! This process's place in a run, which is one checked command with all of its processes.
+//!
+//! They share the directory that this library was loaded from, and each has an id in the file
+//! `records` there.
 
 use crate::process::{
     self,
@@ -15,7 +18,7 @@ pub(crate) type Id = Buffer<48>;
 /// When the process made its first verb, or was forked.
 static STARTED: AtomicU64 = AtomicU64::new(0);
 
-/// The id of this process. It needs no lock, as an exit may come in the middle of a verb.
+/// The id of this process. It takes no lock, as an exit may interrupt a verb that holds one.
 pub(crate) fn id() -> Id {
     Id::format(format_args!("{}-{}", process::pid(), STARTED.load(Relaxed)))
 }

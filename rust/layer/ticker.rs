@@ -23,8 +23,8 @@ static STOPPING: AtomicU32 = AtomicU32::new(0);
 ///
 /// It opens no file, whose descriptor one of those threads might close or expect to get.
 fn is_alone() -> bool {
-    // The directory has two links, and one for each thread. The first thread counts until all have
-    // ended, but loses its working directory.
+    // The directory has two links and one for each thread, so 4 means the main thread and this one.
+    // A main thread that has ended is still counted, but `/proc/self/cwd` then gives `ENOENT`.
     files::link_count(c"/proc/self/task") == 4
         && files::target(c"/proc/self/cwd", &mut [0]).is_empty()
         && process::errno() == sys::ENOENT as c_int
@@ -62,7 +62,7 @@ pub(crate) fn start(tick: fn()) -> bool {
     error == 0
 }
 
-/// The process is a child, which has no such thread.
+/// For the child of a fork, which does not inherit the thread.
 pub(crate) fn forked() {
     THREAD.store(0, Relaxed);
 }

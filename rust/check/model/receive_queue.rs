@@ -6,7 +6,7 @@ use super::{
     finding::report, store::Queue, Handle, Map, NewQp, Observer, Role, Sge, Stack, Subject,
 };
 
-/// With how many of the latest requests a receive's bytes are compared.
+/// How many of the latest requests a new receive is checked against for a shared buffer.
 pub(super) const NEIGHBOURS: usize = 8;
 
 /// An outstanding receive.
@@ -19,7 +19,8 @@ pub(super) struct Receive {
     pub(super) length: u64,
     /// An SGE that had no known region.
     pub(super) keyless: Option<Sge>,
-    /// The process's address of its last SGE. Earlier ones are often headers that all share.
+    /// Where its last SGE starts in the process's memory. Earlier SGEs are ignored, as they are
+    /// often a buffer for headers that all receives share.
     pub(super) start: Option<u64>,
     /// Where that SGE ends.
     pub(super) end: u64,
@@ -37,12 +38,14 @@ pub(super) struct Receives {
     pub(super) max_wr: u32,
     pub(super) max_sge: u32,
     pub(super) queue: Queue<Receive>,
-    /// The post of a receive with each `start`.
+    /// For each receive's `start`, the call stack that posted it.
     pub(super) starts: Map<u64, Stack>,
-    /// While it is empty, the post of the receive that completed last, and the tick of that.
+    /// While the queue is empty: the call stack that posted the last receive to complete, and the
+    /// tick at which it completed.
     pub(super) last_used: Option<(Stack, u64)>,
-    /// Whether there has ever been a receive. Until then, the RDMA CM's call that connected it.
+    /// Whether a receive has ever been posted.
     pub(super) ever_posted: bool,
+    /// The RDMA CM call that connected the queue pair before any receive was posted.
     pub(super) connected_bare: Option<Stack>,
 }
 
@@ -84,7 +87,7 @@ impl Receives {
         }
     }
 
-    /// The post of the outstanding receive whose buffer starts at this address of the process.
+    /// The call stack that posted the outstanding receive whose buffer starts at this address.
     pub(super) fn post_at(&self, start: u64) -> Option<Stack> {
         self.starts.get(start).copied()
     }

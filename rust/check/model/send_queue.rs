@@ -7,12 +7,12 @@ use super::{
     Handle, Kind, Opcode, Sge, Stack,
 };
 
-/// A recorded request, with which it is taken back if the provider refuses it.
+/// A request's sequence number on its queue pair, used to withdraw it if the provider refuses it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd)]
 pub struct Ticket(pub(super) u64);
 
 impl Ticket {
-    /// That of the request which was recorded `count` requests later on the same queue pair.
+    /// The ticket of the request that was recorded `count` requests after this one.
     pub fn after(self, count: usize) -> Self {
         Self(self.0 + count as u64)
     }
@@ -25,12 +25,14 @@ pub(super) struct Posted {
     pub(super) stack: Stack,
     pub(super) signaled: bool,
     pub(super) opcode: Opcode,
-    /// Its first SGE, unless it is inline.
+    /// Its first SGE, if the device reads or fills it: not for inline data or a bind.
     pub(super) bytes: Option<Sge>,
     /// An SGE that had no known region.
     pub(super) keyless: Option<Sge>,
+    /// The regions, window and address handle that it uses.
     pub(super) names: Few<Handle>,
-    /// An object of its own that has been destroyed, and where, until that is reported.
+    /// The kind of an object that was destroyed while the request used it, and the call stack that
+    /// destroyed it. It is cleared once reported.
     pub(super) released: Option<(Kind, Stack)>,
     /// The process's address of its first SGE, if the device reads that.
     pub(super) source: Option<u64>,
@@ -39,7 +41,7 @@ pub(super) struct Posted {
 
 pub(super) struct Sends {
     pub(super) queue: Queue<Posted>,
-    /// Whether every completion is seen, without which nothing is known to be outstanding.
+    /// Whether the model sees every completion. If not, `queue` stays empty.
     pub(super) tracked: bool,
     /// Whether the model must refuse what exceeds `max_send_wr`, because the device would not.
     pub(super) enforced: bool,
@@ -50,7 +52,8 @@ pub(super) struct Sends {
     pub(super) fence: Ticket,
     /// The first request that was posted after the latest receive completion.
     pub(super) after_reply: Ticket,
-    /// The `wr_id`, bytes and post of a refused request, until the next post or poll.
+    /// The last refused request: its `wr_id`, first SGE and call stack, and how often the send CQ
+    /// had been polled by then. The next post takes it, to see whether the program noticed.
     pub(super) refused: Option<(u64, Option<Sge>, Stack, u64)>,
 }
 

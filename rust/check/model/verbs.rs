@@ -164,7 +164,7 @@ pub struct Limits {
     pub num_comp_vectors: u64,
     /// Its queue pairs change state in the kernel, unseen.
     pub iwarp: bool,
-    /// It is a software device, which takes more send requests than it has promised to.
+    /// It is a software device, which accepts more than `max_send_wr` send requests.
     pub software: bool,
 }
 
@@ -267,7 +267,7 @@ pub struct NewQp {
     pub recv_cq: Option<Handle>,
     /// Its shared receive queue.
     pub srq: Option<Handle>,
-    /// What it was granted.
+    /// The queue sizes that the provider granted.
     pub capacity: Capacity,
     /// Its `sq_sig_all`.
     pub signals_all: bool,
@@ -284,7 +284,7 @@ pub enum Opcode {
     Read,
     /// Compare and swap, or fetch and add.
     Atomic,
-    /// The bind of a window to so many bytes.
+    /// The bind of a memory window, with its length in bytes.
     Bind(u64),
     /// Anything else, whose SGEs are not judged.
     Other,

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The provider's own functions of each open context, in whose places the layer puts its hooks.
+//! The provider's function pointers for each context, saved before the hooks replace them.
 
 use super::originals::Table;
 use crate::sys::*;

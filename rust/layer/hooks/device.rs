@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Opening and closing a device, PDs and address handles.
+//! Hooks for devices, PDs and address handles. Opening a device hooks its inline verbs too.
 
 use super::{
     contexts::{replace, ContextCalls, CONTEXTS},
@@ -26,7 +26,8 @@ const SOFTWARE_VENDORS: [u32; 2] = [0xff_ffff, 0x62_6d74];
 ///
 /// # Safety
 ///
-/// `context` is open. An older library's structure lacks the first members of the result.
+/// `context` is open. With an older library the result's first members do not exist: use only those
+/// from `alloc_null_mr` on.
 unsafe fn extension(context: *mut ibv_context) -> Option<*mut verbs_context> {
     let all = context
         .wrapping_byte_sub(offset_of!(verbs_context, context))
@@ -163,7 +164,7 @@ unsafe extern "C" fn ibv_open_device(device: *mut ibv_device) -> *mut ibv_contex
         state
             .recorder
             .opened(link, driver::setting(link, "check_ignore", &mut [0; 256]));
-        // A rule that is off refuses no request.
+        // With the rule for overruns off, the model must not refuse posts beyond `max_send_wr`.
         limits.software &= !state.recorder.ignores(&rules::SQ_OVERRUN);
         state.driver.opened(handle(context), file, link)?;
         state
@@ -189,7 +190,8 @@ unsafe extern "C" fn ibv_close_device(context: *mut ibv_context) -> c_int {
         })
     };
     if result == 0 {
-        // This is due even if the model is no longer fed, and the drop may take long.
+        // Do this even if the model has stopped. The drop releases the kernel's context, which can
+        // be slow, so it happens outside the lock.
         drop(state::inspect(|state| {
             sanitizers::note(|ledger| ledger.closed(handle(context)));
             state.driver.closed(handle(context))

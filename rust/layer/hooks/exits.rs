@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The ways in which a process ends. Each prints its errors first, and fails if it has any.
+//! Hooks for `exit`, `_exit`, `_Exit` and `quick_exit`.
+//!
+//! Each prints the process's errors, and turns status 0 into 1 if one of them is not suppressed.
 
 use crate::{process::linker::Next, sanitizers, state, sys, verdict};
 use core::{
@@ -69,7 +71,8 @@ extern "C" fn at_exit(status: c_int, _: *mut c_void) {
     }
 }
 
-/// A handler that is added before `main` runs after the program's own, and after all destructors.
+/// Exit handlers run in reverse order. This one is added before `main` starts, so it runs after the
+/// program's handlers and all destructors.
 extern "C" fn add_exit_handler() {
     // SAFETY: The handler is a function of the layer, which is never unloaded.
     unsafe { sys::on_exit(Some(at_exit), null_mut()) };

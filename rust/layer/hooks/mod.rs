@@ -77,7 +77,7 @@ fn optional<T>(object: *const T) -> Option<Handle> {
     (!object.is_null()).then_some(handle(object))
 }
 
-/// The errno of a verb's result, which is one, its negative, or -1 with `errno` set.
+/// The errno of a failed verb. Verbs return an errno, a negated errno, or -1 with `errno` set.
 fn failure(result: c_int) -> Errno {
     Errno(if result == -1 {
         process::errno()
@@ -126,7 +126,8 @@ fn refused(verb: &str, context: Option<Handle>, attempt: Attempt, errno: Errno) 
     state::note(|model, recorder| model.refused(recorder, verb, context, attempt, errno));
 }
 
-/// Gives the sanitizers' ledger an event that needs the program's call, which the model has been told of.
+/// Runs `work` on the sanitizers' ledger of the bytes that the device owns, with the current call
+/// stack. Tell the model of the call first. Without a sanitizer it does nothing.
 #[inline]
 fn tell_ledger(
     model: &Model,

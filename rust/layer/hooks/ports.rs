@@ -39,7 +39,7 @@ pub(super) unsafe fn port(context: *mut ibv_context, number: u8) -> Option<Port>
     })
 }
 
-/// The device of `context`, if `path` leads from one of its GIDs to the same.
+/// The device of `context`, if `path` is a loopback: its source and destination GIDs are equal.
 ///
 /// # Safety
 ///
@@ -81,7 +81,7 @@ unsafe extern "C" fn ibv_query_gid(
     result
 }
 
-/// The exported form of the verb, which is not worth a hook: it names the function for
+/// This is not exported, so it is no hook. `forward!` takes the verb's type from it, in
 /// [`port_attributes`].
 unsafe extern "C" fn ibv_query_port(
     context: *mut ibv_context,

@@ -71,8 +71,8 @@ impl Piece {
 pub struct Contents {
     /// Their [`Checksum`](super::Checksum).
     pub sum: u64,
-    /// A count that moves whenever another queue pair writes to the buffer of a work request, before
-    /// they were summed.
+    /// A count that moves whenever another queue pair writes to the buffer of a work request,
+    /// as it was before they were summed.
     pub stores_before: u64,
     /// That count afterwards.
     pub stores_after: u64,
