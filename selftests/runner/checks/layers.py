@@ -33,6 +33,7 @@ _IMPORTS: list[tuple[dict[str, str], list[str]]] = [
         ["a names b, in a cycle", "b names c, in a cycle", "c names a, in a cycle"],
     ),
     ({"new/mod.rs": ""}, ["new: this module has no layer"]),
+    ({"generated.rs": "", "target/debug/out.rs": ""}, []),
     ({"tests/x.rs": "use crate::world;", "b/tests/x.rs": "use crate::top;"}, ["b/tests/x.rs:1"]),
     ({"a.rs": "use kernel::{time::Delta, sync::Arc};"}, ["::Arc"]),
     ({"a.rs": "use kernel::timer;\nimpl ::rdma::Y for X {}\nuse kernel as k;"}, [":1", ":2", ":3"]),

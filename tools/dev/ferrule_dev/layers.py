@@ -77,6 +77,8 @@ CRATES = {
     ),
 }
 
+# A crate's root, Cargo's tests, which are other crates, and what a build in place leaves.
+_NOT_MODULES = ("lib.rs", "tests/*.rs", "generated.rs", "target/**/*.rs")
 _KERNEL_CRATES = ("bindings", "kernel", "rdma")
 _EXPORTED_MACRO = re.compile(r"#\[macro_export\][^!]*macro_rules! *(\w+)")
 
@@ -89,9 +91,10 @@ _C_CONTROL = re.compile(r"\b(?:if|for|while|switch|goto|\w*for_?each\w*)\b|\?|&&
 
 
 def _modules(root: Path) -> dict[Module, Path]:
-    """The file of each module but the crate's root. Cargo's folder of tests is another crate."""
+    """The file of each module but the crate's root."""
     modules = {}
-    for source in sorted(set(root.rglob("*.rs")) - {root / "lib.rs", *root.glob("tests/*.rs")}):
+    others = {source for pattern in _NOT_MODULES for source in root.glob(pattern)}
+    for source in sorted(set(root.rglob("*.rs")) - others):
         names = source.relative_to(root).with_suffix("").parts
         modules[names[:-1] if names[-1] == "mod" else names] = source
     return modules
