@@ -48,22 +48,24 @@ pub(crate) fn has_failed() -> bool {
 
 /// Prints the errors that have not been printed. Says whether one of them is not suppressed.
 pub(crate) fn print() -> bool {
-    let printed = PRINTING.with(|()| {
-        if !UNPRINTED.swap(false, Relaxed) {
-            return false;
-        }
-        let status = child::run(run::path("report").c_str(), run::id().c_str());
-        if !matches!(status, 0 | FAILURE) {
-            files::complain(format_args!(
-                "this process has an error, and cannot print it"
-            ));
-        }
-        if status != 0 {
-            fail();
-        }
-        status != 0
-    });
-    printed.unwrap_or(false)
+    // A signal handler that exits must find the verdict stored and the lock free.
+    process::undisturbed(|| PRINTING.with(|()| report())).unwrap_or(false)
+}
+
+fn report() -> bool {
+    if !UNPRINTED.swap(false, Relaxed) {
+        return false;
+    }
+    let status = child::run(run::path("report").c_str(), run::id().c_str());
+    if !matches!(status, 0 | FAILURE) {
+        files::complain(format_args!(
+            "this process has an error, and cannot print it"
+        ));
+    }
+    if status != 0 {
+        fail();
+    }
+    status != 0
 }
 
 /// Stops in the debugger, or ends the process, after an error of the call at hand.

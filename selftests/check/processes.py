@@ -74,6 +74,11 @@ def a_library_is_opened_closed_and_opened_again():
     ends([sys.executable, "-ISc", RELOADS], 1, ["used-after-destroy"])
 
 
+def a_handler_exits_while_an_error_is_printed():
+    with layered.trapping("kill -USR1 ${1%-*}; exit 1"):
+        ends([PROGRAM, "exits_in_a_handler"], 1, ["extra-ack"])
+
+
 def a_region_is_followed_to_its_new_memory():
     Process([PROGRAM, "moves_a_region"], env=layered.fresh()).wait()
     found = [each for each in layered.findings() if each["rule"] == "freed-in-use"]
@@ -83,6 +88,6 @@ def a_region_is_followed_to_its_new_memory():
 
 ktap.main(
     [each_call_counts_for_its_own_stack, a_library_is_opened_closed_and_opened_again]
-    + [a_region_is_followed_to_its_new_memory]
+    + [a_handler_exits_while_an_error_is_printed, a_region_is_followed_to_its_new_memory]
     + [(name, partial(ends, [PROGRAM, name], *outcome)) for name, outcome in OUTCOMES.items()]
 )

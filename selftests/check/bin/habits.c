@@ -99,6 +99,19 @@ static void exits_quickly(void)
 	quick_exit(0);
 }
 
+static void leave(int number)
+{
+	(void)number;
+	exit(0);
+}
+
+/* The test sends the signal while the error is being printed. */
+static void exits_in_a_handler(void)
+{
+	signal(SIGUSR1, leave);
+	err();
+}
+
 static void is_killed(void)
 {
 	err();
@@ -246,6 +259,7 @@ int main(int argc, char **argv)
 		HABIT(exits_at_once), HABIT(exits_quickly), HABIT(is_killed), HABIT(executes),
 		HABIT(errs_on_a_small_stack), HABIT(forks_beside_threads), HABIT(cancels_a_sleeper),
 		HABIT(spins_on_a_destroyed_cq), HABIT(closes_its_files), HABIT(moves_a_region),
+		HABIT(exits_in_a_handler),
 	};
 
 	CHECK_EQ(argc, 2);

@@ -3,6 +3,8 @@
 
 import sys
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import ktap
@@ -13,17 +15,32 @@ from ferrule.reports import frames, onsite, records  # noqa: E402
 
 DIRECTORY = Path(tempfile.mkdtemp())
 RECORDS = DIRECTORY / onsite.RECORDS
+REPORT = DIRECTORY / "report"
 name_frames = frames.name
 
 (DIRECTORY / onsite.LIBRARY).symlink_to((BUILD / "layer" / onsite.LIBRARY).resolve(strict=True))
 # The real one takes seconds in an emulator. check/command has it.
-(DIRECTORY / "report").symlink_to("/bin/false")
+REPORT.symlink_to("/bin/false")
 
 
 def fresh() -> dict[str, str]:
     """Forget all findings, and return the variables that load the layer."""
     RECORDS.write_text("")
     return onsite.preloading(str(DIRECTORY), None)
+
+
+@contextmanager
+def trapping(script: str) -> Iterator[None]:
+    """As with --trap, where this shell script prints the errors. Its $1 is "pid-time"."""
+    usual, trap = REPORT.rename(DIRECTORY / "usual"), DIRECTORY / "trap"
+    REPORT.write_text(f"#!/bin/sh\n{script}\n")
+    REPORT.chmod(0o755)
+    trap.touch()
+    try:
+        yield
+    finally:
+        trap.unlink()
+        usual.replace(REPORT)
 
 
 def findings() -> list[records.Finding]:
