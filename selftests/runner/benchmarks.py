@@ -21,6 +21,8 @@ from .make import SELFTESTS, Target
 
 _SOURCE = paths.SOURCE / "bench"
 _OUT = paths.BUILD / "bench"
+# The selftests' program that the part "network" runs, where their routed.py looks for it.
+_LOAD = "wire/bin/load"
 # One for each of four drivers, at each of two MTUs.
 _SPARE_NETWORKS = 8
 _NATIVE_HEADER = """\
@@ -39,16 +41,21 @@ def _programs(kernel: Kernel) -> Path:
     out = module.directory(kernel) / "bench"
 
     def fill(entry: Path) -> None:
-        make = ["make", steps.JOBS, "-C", _SOURCE, f"O={out}", *foreign.compiler(kernel.processor)]
+        make = ["make", steps.JOBS, *foreign.compiler(kernel.processor)]
+        load = out / "tests" / _LOAD
         with steps.locked(paths.BUILD / "make"):
-            module.make("bench", make)
+            module.make("bench", [*make, "-C", _SOURCE, f"O={out}"])
+            module.make("bench/load", [*make, "-C", SELFTESTS, f"O={out}/tests", load])
             module.make("bench/kmod", kernel.make(f"M={_SOURCE}/kmod", f"MO={out}/kmod"))
         programs = [out / "bin" / source.stem for source in _SOURCE.glob("bin/*.c")]
         for file in [*programs, *out.glob("kmod/*.ko")]:
             shutil.copy(file, entry)
+        (entry / _LOAD).parent.mkdir(parents=True)
+        shutil.copy(load, entry / _LOAD)
 
     sources = [*_SOURCE.rglob("*.[ch]"), _SOURCE / "Makefile", _SOURCE / "kmod/Kbuild"]
-    sources += paths.SOURCE.glob("selftests/lib/*.[ch]")
+    sources += [*SELFTESTS.glob("lib/*.[ch]"), *SELFTESTS.glob("wire/lib/*.[ch]")]
+    sources += [SELFTESTS / f"{_LOAD}.c", SELFTESTS / "Makefile"]
     context = kernel.identity + packages.versions("gcc", "libc6", "libibverbs1")
     return store.built("bench", context, sources, fill)
 
