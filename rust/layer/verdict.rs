@@ -52,6 +52,8 @@ pub(crate) fn print() -> bool {
     process::undisturbed(|| PRINTING.with(|()| report())).unwrap_or(false)
 }
 
+/// Runs the program `report` if an error is unprinted, and stores its verdict. The caller holds
+/// `PRINTING`.
 fn report() -> bool {
     if !UNPRINTED.swap(false, Relaxed) {
         return false;

@@ -32,7 +32,7 @@ pub(super) struct Posted {
     /// The regions, window and address handle that it uses.
     pub(super) names: Few<Handle>,
     /// The kind of an object that was destroyed while the request used it, and the call stack that
-    /// destroyed it. It is cleared once reported.
+    /// destroyed it. The driver's finding of that release clears it, so that it is reported once.
     pub(super) released: Option<(Kind, Stack)>,
     /// The process's address of its first SGE, if the device reads that.
     pub(super) source: Option<u64>,
